@@ -1,0 +1,176 @@
+/* Bytes and inodes held, by location.
+ *
+ *   meter -+- tenant (a pod, or the command of `run`: one cgroup, one share of the inode map)
+ *            +- scope (a directory tree or a file, with one counter)
+ *            +- gauge (a sum of scopes, with marks that wake the caller and fire the fence)
+ *
+ * Call everything from one thread. Walks run on a thread of the meter's own, and no call waits for
+ * one. Reads cost a few loads. Freeing a parent frees what it holds. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/number.h"
+
+struct pl_meter;
+struct pl_tenant;
+struct pl_scope;
+struct pl_gauge;
+
+/* ---- The meter ---- */
+
+struct pl_meter_options {
+    bool walk_only;            /* load no probes */
+    int64_t max_scopes;        /* counted by probes; further ones are walked */
+    int64_t max_inodes;        /* entries in the kernel's inode map */
+    int64_t max_tenant_inodes; /* a tenant that needs more is walked instead */
+    int64_t audit_period_ns;   /* the shortest time between audits of a scope; 0 turns them off */
+    int64_t walk_cpu_percent;  /* of one core, for all walked scopes together */
+};
+
+struct pl_meter_options pl_meter_defaults(void);
+
+/* Succeeds without probes too: see pl_meter_health(). Once it returns, CAP_SYS_ADMIN can go. */
+int pl_meter_new(const struct pl_meter_options *options, struct pl_meter **ret);
+void pl_meter_free(struct pl_meter *meter);
+PL_DEFINE_CLEANUP(struct pl_meter *, pl_meter_free)
+
+/* Readable when a gauge passed a mark, a fence fired, a scope changed state or a request finished.
+ * Then call pl_meter_dispatch(), which runs callbacks, and read the gauges. A sum of scopes can
+ * pass a mark by up to 64 KiB a scope without a wake-up, so also read them every second or so. */
+int pl_meter_fd(const struct pl_meter *meter);
+void pl_meter_dispatch(struct pl_meter *meter);
+
+enum pl_filesystem {
+    PL_FILESYSTEM_EXT4,
+    PL_FILESYSTEM_XFS,
+    PL_FILESYSTEM_COUNT,
+};
+
+struct pl_meter_health {
+    struct {
+        const char *name;
+        const char *problem; /* why its probes are not loaded, or NULL if they are */
+    } probes[PL_FILESYSTEM_COUNT];
+    int64_t map_entries;
+    int64_t map_capacity;
+    int64_t lost_events_total; /* probe runs that the kernel skipped, and failed map inserts */
+    int64_t drift_bytes_total; /* corrected by audits, in either direction */
+    int64_t audits_total;
+    int64_t walk_cpu_ns_total;
+};
+
+struct pl_meter_health pl_meter_health(struct pl_meter *meter);
+
+/* ---- Tenants ---- */
+
+int pl_tenant_new(struct pl_meter *meter, struct pl_tenant **ret);
+/* Callbacks that are still owed are not called. */
+void pl_tenant_free(struct pl_tenant *tenant);
+
+/* Names the only cgroup whose tasks the tenant's fences may signal: a directory of the unified
+ * hierarchy, or of the v1 pids hierarchy. Until then its fences signal nobody. */
+int pl_tenant_set_cgroup(struct pl_tenant *tenant, const char *path);
+
+/* Measures every scope afresh, ahead of background work, then calls `done` from dispatch. The
+ * callback may free the tenant. */
+int pl_tenant_refresh(struct pl_tenant *tenant, void (*done)(void *context), void *context);
+
+struct pl_process {
+    pid_t pid; /* in the caller's PID namespace; 0 if unknown */
+    char name[16];
+};
+
+struct pl_survey_file {
+    const char *scope; /* its label */
+    const char *path;  /* below the scope's root; for an unlinked file, as its holder knew it.
+                          These are the tenant's bytes: not always UTF-8, nor printable. */
+    int64_t bytes;
+    bool unlinked;
+    struct pl_process holder; /* of an unlinked file */
+};
+
+#define PL_SURVEY_FILES 20
+
+/* Finds the tenant's largest files, linked or not, and passes them to `done` from dispatch, largest
+ * first. They are valid during that call, which may free the tenant. */
+typedef void pl_survey_done(const struct pl_survey_file *files, size_t count, void *context);
+int pl_tenant_survey(struct pl_tenant *tenant, pl_survey_done *done, void *context);
+
+/* ---- Scopes ---- */
+
+struct pl_scope_spec {
+    const char *label;
+    const char *path;     /* a directory or a file; no descriptor is kept between walks */
+    const char *workdir;  /* for an overlay's upperdir: its workdir, where copies are born */
+    dev_t overlay_device; /* for an overlay's upperdir: the device of its mount */
+    bool flat;            /* only the files directly inside count, as for logs */
+    bool fenced;          /* false where the runtime does the writing, as for logs */
+    bool sealed;          /* no file in it has a hard link elsewhere, as in a pod's volumes */
+};
+
+enum pl_scope_state {
+    PL_SCOPE_SCANNING, /* the figures are a lower bound, and the fence already acts on them */
+    PL_SCOPE_EXACT,
+    PL_SCOPE_WALKED, /* the figures are those of the last walk, and no fence acts */
+};
+
+struct pl_usage {
+    int64_t bytes; /* with unlinked files; the kubelet's figure is bytes - unlinked_bytes */
+    int64_t unlinked_bytes;
+    int64_t inodes;
+    int64_t peak_bytes;
+    enum pl_scope_state state;
+    const char *why_walked; /* static text, or NULL */
+};
+
+/* Counting starts before this returns. Scopes must not overlap, except below a flat one. */
+int pl_scope_new(struct pl_tenant *tenant, const struct pl_scope_spec *spec, struct pl_scope **ret);
+/* Also takes it out of every gauge. */
+void pl_scope_free(struct pl_scope *scope);
+struct pl_usage pl_scope_read(const struct pl_scope *scope);
+/* "scanning", "exact" or "walked". */
+const char *pl_scope_state_name(enum pl_scope_state state);
+
+/* ---- Gauges ---- */
+
+struct pl_gauge_member {
+    struct pl_scope *scope;
+    bool linked_only; /* leave its unlinked files out */
+};
+
+/* Each mark is passed by a strictly greater figure. PL_UNLIMITED turns one off. */
+struct pl_gauge_marks {
+    int64_t wake_bytes;
+    int64_t fence_bytes;
+    int64_t wake_inodes;
+    int64_t fence_inodes;
+};
+
+struct pl_gauge_reading {
+    int64_t bytes;
+    int64_t inodes;
+    int64_t peak_bytes;
+    struct pl_process writer; /* who last passed a mark */
+    /* The latch: set by the fence's first kill, with the figures of that moment, and never cleared.
+     */
+    bool fired;
+    int64_t fired_bytes;
+    int64_t fired_unlinked_bytes;
+    int64_t fired_inodes;
+};
+
+/* A scope may be a member of this many gauges: its own or its container's, and its pod's. */
+#define PL_SCOPE_GAUGES 2
+
+int pl_gauge_new(struct pl_tenant *tenant, struct pl_gauge **ret);
+void pl_gauge_free(struct pl_gauge *gauge);
+/* Replaces the members and the marks. Cheap when nothing changed. */
+int pl_gauge_set(struct pl_gauge *gauge, const struct pl_gauge_member *members, size_t count,
+                 struct pl_gauge_marks marks);
+struct pl_gauge_reading pl_gauge_read(struct pl_gauge *gauge);
