@@ -1,0 +1,116 @@
+#include "base/yaml.h"
+
+#include <string.h>
+
+#include "support/allocation.h"
+#include "support/test.h"
+
+static void assert_reads_as(const char *text, size_t size, const char *expected)
+{
+    PL_AUTO(pl_json_freep) pl_json *documents = NULL;
+    struct pl_error error = { "" };
+    pl_yaml_parse_all(text, size, &documents, &error);
+    assert_string_equal(error.text, "");
+    PL_AUTO(pl_freep) char *printed = pl_json_print(documents);
+    assert_string_equal(printed, expected);
+}
+
+static void assert_refused(const char *text, int code, const char *cause)
+{
+    pl_json *documents = NULL;
+    struct pl_error error;
+    assert_int_equal(pl_yaml_parse_all(text, strlen(text), &documents, &error), code);
+    if (!strstr(error.text, cause))
+        fail_msg("\"%s\" does not say \"%s\"", error.text, cause);
+}
+
+static void reads_what_people_write(void **state)
+{
+    static const char *const cases[][2] = {
+        { "", "[]" },
+        { "# note\n---\n---\na: 1\n...\n---\nb: 2\n", "[{\"a\":1},{\"b\":2}]" },
+        { "\xef\xbb\xbf"
+          "a: b\r\nc: |\r\n  d\r\n",
+          "[{\"a\":\"b\",\"c\":\"d\\n\"}]" },
+        { "[~, yes, Off, n, 'no', !!str 1]", "[[null,true,false,\"n\",\"no\",\"1\"]]" },
+        { "[0.5, 1e3, 0644, 0o17, 0x10, 1_000, -2]", "[[0.5,1000,420,15,16,1000,-2]]" },
+        { "[1Gi, 1.2.3, -, ., 9007199254740993]",
+          "[[\"1Gi\",\"1.2.3\",\"-\",\".\",\"9007199254740993\"]]" },
+        { "1: a\ntrue: b", "[{\"1\":\"a\",\"true\":\"b\"}]" },
+        { "&k a: &v [1]\nb: *v\nc: *k", "[{\"a\":[1],\"b\":[1],\"c\":\"a\"}]" },
+        { "<<: [&m {a: 1, b: 1}, {b: 2, c: 2}]\na: 0\nd: *m",
+          "[{\"a\":0,\"d\":{\"a\":1,\"b\":1},\"b\":1,\"c\":2}]" },
+        { "{\"a\":\"\\ud83d\\ude00\"}\n{\"b\":2}", "[{\"a\":\"\xf0\x9f\x98\x80\"},{\"b\":2}]" },
+        { "{a: 1, }", "[{\"a\":1}]" },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++)
+        assert_reads_as(cases[i][0], strlen(cases[i][0]), cases[i][1]);
+    assert_reads_as("\xff\xfe"
+                    "a\0:\0 \0b\0",
+                    10, "[{\"a\":\"b\"}]");
+}
+
+static void names_the_place_and_the_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        { "a:\n\tb: 1", "line 2, column 1: a tab" },
+        { "a: 1\nb: 2\na: 3", "line 3, column 1: the key \"a\" is given twice" },
+        { "{\"a\": 1,\n \"a\": 2}", "line 2, column 2: the key \"a\" is given twice" },
+        { "a: [1,\nb: 2", "that began on line 1" },
+        { "a: &a [*a]", "line 1, column 8: *a names no anchor" },
+        { "a: {{ .Values.a }}", "template" },
+        { "<<: 1", "<< takes a mapping" },
+        { "a: \"\\0\"", "NUL" },
+        { "a: 1\nb: caf\xe9 noir", "line 2, column 8" },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++)
+        assert_refused(cases[i][0], -EBADMSG, cases[i][1]);
+}
+
+static void refuses_input_past_its_limits(void **state)
+{
+    char text[4096] = "";
+    memset(text, '[', sizeof(text) - 1);
+    assert_refused(text, -E2BIG, "limit of 100 levels");
+
+    int length = sprintf(text, "- &a0 x\n");
+    for (int i = 0; i < PL_YAML_MAX_DEPTH; i++)
+        length += sprintf(text + length, "- &a%d [*a%d]\n", i + 1, i);
+    assert_refused(text, -E2BIG, "limit of 100 levels");
+
+    length = sprintf(text, "- &a0 %02000d\n", 0);
+    for (int i = 0; i < 40; i++)
+        length += sprintf(text + length, "- &a%d [*a%d, *a%d]\n", i + 1, i, i);
+    assert_refused(text, -E2BIG, "aliases expand past");
+}
+
+static void wants_one_document_when_asked_for_one(void **state)
+{
+    PL_AUTO(pl_json_freep) pl_json *document = NULL;
+    assert_int_equal(pl_yaml_parse("a\n---\nb", 7, &document, NULL), -EBADMSG);
+    assert_ok(pl_yaml_parse("# nothing", 9, &document, NULL));
+    assert_true(pl_json_is_object(document));
+}
+
+static int parse(void *text)
+{
+    PL_AUTO(pl_json_freep) pl_json *document = NULL;
+    return pl_yaml_parse(text, strlen(text), &document, NULL);
+}
+
+static void survives_failed_allocations(void **state)
+{
+    fail_each_allocation(parse, "&k a: &m {b: [1, x]}\nc: {<<: *m, d: *k}");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_what_people_write),
+        cmocka_unit_test(names_the_place_and_the_cause),
+        cmocka_unit_test(refuses_input_past_its_limits),
+        cmocka_unit_test(wants_one_document_when_asked_for_one),
+        cmocka_unit_test(survives_failed_allocations),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
