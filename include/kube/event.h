@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "kube/client.h"
+
+struct pl_kube_event {
+    /* The core v1 object that it is about. */
+    const char *kind;      /* "Pod", "Node" */
+    const char *namespace; /* NULL for a Node */
+    const char *name;
+    const char *uid;
+
+    bool warning;
+    const char *reason;   /* "Evicted" */
+    const char *action;   /* "Evict" */
+    const char *note;     /* any bytes; made printable and cut to the API's 1,024 */
+    const char *instance; /* who reports it: the node's name, for an agent */
+
+    /* Optional: one annotation, for what does not fit in the note. */
+    const char *annotation_key;
+    const char *annotation_value;
+};
+
+#define PL_EVENT_CONTROLLER "plimsoll.dev/plimsoll"
+
+/* Creates an events.k8s.io/v1 Event in the background. A refusal is logged. */
+int pl_kube_post_event(struct pl_kube *kube, const struct pl_kube_event *event);

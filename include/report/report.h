@@ -1,0 +1,131 @@
+/* A NodeStorageReport as plain structs. docs/report.md says what each field means. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json_builder.h"
+
+#define PL_REPORT_API_VERSION "plimsoll.dev/v1alpha1"
+#define PL_REPORT_KIND "NodeStorageReport"
+#define PL_REPORTS_PATH "/apis/plimsoll.dev/v1alpha1/nodestoragereports"
+
+/* A figure that is not known, which is neither zero nor unlimited. */
+#define PL_REPORT_UNKNOWN INT64_C(-1)
+
+enum pl_role {
+    PL_ROLE_NODEFS = 1 << 0,  /* holds the kubelet's root, and so emptyDirs */
+    PL_ROLE_IMAGEFS = 1 << 1, /* holds writable layers */
+    PL_ROLE_LOGS = 1 << 2,
+};
+
+struct pl_report_filesystem {
+    char *device; /* "259:1" */
+    unsigned roles;
+    int64_t capacity_bytes;
+    int64_t available_bytes;
+    int64_t inodes; /* 0 where the filesystem has no fixed number */
+    int64_t inodes_free;
+    int64_t threshold_bytes; /* the kubelet evicts when less is available */
+    int64_t threshold_inodes;
+    char *threshold_source;
+    int64_t pod_bytes;
+    int64_t other_bytes;
+    int64_t promised_bytes;  /* to the included pods, and not yet used */
+    int64_t headroom_bytes;  /* available - threshold - promised; may be negative */
+    int64_t headroom_inodes; /* free - threshold; means nothing if `inodes` is 0 */
+    int64_t growth_bytes_per_second;
+};
+
+enum pl_volume_state {
+    PL_VOLUME_UNKNOWN, /* a state that a later release named; it holds a slot like the others */
+    PL_VOLUME_ATTACHING,
+    PL_VOLUME_ATTACHED,
+    PL_VOLUME_MOUNTED,
+    PL_VOLUME_DETACHING,
+};
+
+enum pl_volume_problem {
+    PL_VOLUME_SOUND,
+    PL_VOLUME_MOUNTED_WITHOUT_ATTACHMENT,
+    PL_VOLUME_ATTACHED_WITHOUT_POD,
+};
+
+struct pl_report_volume {
+    char *handle;
+    char *persistent_volume; /* or NULL */
+    enum pl_volume_state state;
+    enum pl_volume_problem problem;
+};
+
+struct pl_report_driver {
+    char *name;
+    bool registered; /* false while the CSINode lacks it, as during a restart */
+    int64_t limit;   /* PL_UNLIMITED if it advertises none; PL_REPORT_UNKNOWN if never seen */
+    int64_t limit_last_seen_ns; /* while not registered: when `limit` last held. Otherwise 0 */
+    int64_t reserved_slots;
+    int64_t used_slots; /* more than volume_count if the list was cut to fit */
+    int64_t free_slots; /* max(0, limit - reserved - used), or as `limit` if that is no number */
+    struct pl_report_volume *volumes;
+    size_t volume_count;
+};
+
+struct pl_report_consumer {
+    char *namespace;
+    char *name;
+    char *uid;
+    int64_t used_bytes;
+    int64_t limit_bytes; /* PL_UNLIMITED without one */
+};
+
+struct pl_report {
+    char *node_name;
+    char *node_uid; /* NULL, with all below empty, until the first status is written */
+    int64_t observed_ns;
+    int64_t expires_ns;
+    char *meter;    /* "bpf", "walk" or "mixed" */
+    bool isolation; /* the kubelet's localStorageCapacityIsolation */
+
+    struct pl_report_filesystem *filesystems;
+    size_t filesystem_count;
+    char **included_pods; /* UIDs, sorted: the pods whose promises the figures hold */
+    size_t included_pod_count;
+    struct pl_report_driver *drivers;
+    size_t driver_count;
+    struct pl_report_consumer *consumers; /* largest first */
+    size_t consumer_count;
+    pl_json *evictions; /* an array of records, newest first, or NULL */
+};
+
+/* From the whole object. Fields and values that a later release adds are passed over. */
+int pl_report_from_json(const pl_json *object, struct pl_report **ret, struct pl_error *error);
+/* Adds the object `status` to an open object. */
+void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report);
+void pl_report_free(struct pl_report *report);
+PL_DEFINE_CLEANUP(struct pl_report *, pl_report_free)
+/* Frees the consumers and the evictions, for a cache that has no use for them. */
+void pl_report_drop_details(struct pl_report *report);
+
+/* NULL if there is none. */
+const struct pl_report_filesystem *pl_report_filesystem(const struct pl_report *report,
+                                                        enum pl_role role);
+const struct pl_report_driver *pl_report_driver(const struct pl_report *report, const char *name);
+bool pl_report_includes_pod(const struct pl_report *report, const char *uid);
+
+/* Their spellings in JSON. A sound volume's problem is NULL. */
+const char *pl_role_name(enum pl_role role);
+const char *pl_volume_state_name(enum pl_volume_state state);
+const char *pl_volume_problem_name(enum pl_volume_problem problem);
+
+/* What a pod is promised on a filesystem with these roles. The agent and the fit engine must agree
+ * on it. A request can be spent on emptyDirs or on layers, so on two disks it is held on both. */
+static inline int64_t pl_report_promise(unsigned roles, int64_t request_bytes,
+                                        int64_t empty_dir_limit_bytes)
+{
+    if ((roles & PL_ROLE_NODEFS) && empty_dir_limit_bytes > request_bytes)
+        return empty_dir_limit_bytes;
+    return roles & (PL_ROLE_NODEFS | PL_ROLE_IMAGEFS) ? request_bytes : 0;
+}

@@ -1,0 +1,29 @@
+/* What the agent knows of its pods at one moment: the input of a report. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A pod that is bound to the node and has not ended, started or not; or any pod that still holds
+ * space. The strings are borrowed. */
+struct pl_sample_pod {
+    const char *uid; /* metadata.uid, as the scheduler sees it */
+    const char *namespace;
+    const char *name;
+    bool ended;                    /* Succeeded or Failed: it is promised nothing more */
+    int64_t request_bytes;         /* of ephemeral-storage; 0 without one */
+    int64_t empty_dir_limit_bytes; /* the sum of its disk emptyDirs' sizeLimits */
+    int64_t limit_bytes;           /* the pod's; PL_UNLIMITED without one */
+    /* Space held, enforced or not, by where it lies. */
+    int64_t volume_bytes;
+    int64_t layer_bytes;
+    int64_t log_bytes;
+};
+
+struct pl_sample {
+    const char *meter;          /* static text: "bpf", "walk" or "mixed" */
+    const char *layer_path;     /* a lasting directory on the layers' filesystem; NULL if unknown */
+    struct pl_sample_pod *pods; /* grown with PL_APPEND, and freed by whoever asked */
+    size_t pod_count;
+};
