@@ -121,11 +121,12 @@ const char *pl_volume_state_name(enum pl_volume_state state);
 const char *pl_volume_problem_name(enum pl_volume_problem problem);
 
 /* What a pod is promised on a filesystem with these roles. The agent and the fit engine must agree
- * on it. A request can be spent on emptyDirs or on layers, so on two disks it is held on both. */
+ * on it: emptyDirs get their limits, and what is left of the request goes to the layers. */
 static inline int64_t pl_report_promise(unsigned roles, int64_t request_bytes,
                                         int64_t empty_dir_limit_bytes)
 {
-    if ((roles & PL_ROLE_NODEFS) && empty_dir_limit_bytes > request_bytes)
-        return empty_dir_limit_bytes;
-    return roles & (PL_ROLE_NODEFS | PL_ROLE_IMAGEFS) ? request_bytes : 0;
+    int64_t bytes = roles & PL_ROLE_NODEFS ? empty_dir_limit_bytes : 0;
+    if ((roles & PL_ROLE_IMAGEFS) && request_bytes > empty_dir_limit_bytes)
+        bytes += request_bytes - empty_dir_limit_bytes;
+    return bytes;
 }
