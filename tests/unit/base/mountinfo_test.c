@@ -1,0 +1,53 @@
+#include "base/mountinfo.h"
+
+#include <sys/sysmacros.h>
+
+#include "base/cleanup.h"
+#include "support/allocation.h"
+#include "support/test.h"
+
+static const char table[] = "1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n"
+                            "2 1 0:41 / /my\\040root rw - overlay  rw,upperdir=/a\\054b,userxattr\n"
+                            "3 1 8:2 /old /var rw - xfs /dev/sda2 rw\n"
+                            "4 3 8:3 /new /var rw - xfs /dev/sda3 rw\n"
+                            "5 1 8:4 / /cut";
+
+static void escapes_are_undone_and_cut_lines_left_out(void **state)
+{
+    PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { 0 };
+    PL_AUTO(pl_freep) char *upper = NULL, *flag = NULL;
+    assert_ok(pl_mounts_parse(table, &mounts));
+    assert_int_equal(mounts.count, 4);
+    assert_string_equal(mounts.items[1].point, "/my root");
+    assert_int_equal(mounts.items[1].device, makedev(0, 41));
+    assert_ok(pl_mount_option(&mounts.items[1], "upperdir", &upper));
+    assert_string_equal(upper, "/a,b");
+    assert_int_equal(pl_mount_option(&mounts.items[1], "upper", &flag), -ENOENT);
+    assert_ok(pl_mount_option(&mounts.items[1], "userxattr", &flag));
+    assert_string_equal(flag, "");
+}
+
+static int find_holders(void *context)
+{
+    PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { 0 };
+    int r = pl_mounts_parse(table, &mounts);
+    if (r < 0)
+        return r;
+    assert_string_equal(pl_mounts_holding(&mounts, "/var/lib")->root, "/new");
+    assert_string_equal(pl_mounts_holding(&mounts, "/variant")->point, "/");
+    return 0;
+}
+
+static void the_topmost_mount_holds_a_path(void **state)
+{
+    fail_each_allocation(find_holders, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(escapes_are_undone_and_cut_lines_left_out),
+        cmocka_unit_test(the_topmost_mount_holds_a_path),
+    };
+    return cmocka_run_group_tests_name("mountinfo", tests, NULL, NULL);
+}
