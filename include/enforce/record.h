@@ -1,0 +1,55 @@
+/* The record that an eviction leaves. docs/enforcement.md describes its JSON. */
+#pragma once
+
+#include "base/json_builder.h"
+#include "enforce/limits.h"
+#include "enforce/part.h"
+#include "meter/meter.h"
+
+/* On an Event, the whole record. */
+#define PL_RECORD_ANNOTATION "plimsoll.dev/record"
+
+enum pl_outcome {
+    PL_OUTCOME_EVICTED,  /* left Failed/Evicted */
+    PL_OUTCOME_DELETED,  /* through the Eviction API or a DELETE */
+    PL_OUTCOME_OBSERVED, /* left alone, in observe mode */
+    PL_OUTCOME_COUNT,
+};
+
+/* "evicted", "deleted" or "observed". */
+const char *pl_outcome_name(enum pl_outcome outcome);
+
+struct pl_record_part {
+    struct pl_part part;
+    struct pl_usage usage;
+    bool enforced;
+};
+
+/* What was known when the decision fell. */
+struct pl_findings {
+    int64_t time_ns;
+    const char *node;
+    const struct pl_pod *pod;
+    enum pl_cause cause;
+    const char *subject;
+    const char *message;
+    int64_t limit; /* for relief, the filesystem's threshold */
+    int64_t used;  /* in the limit's unit */
+    int64_t total_bytes;
+    int64_t unlinked_bytes;
+    int64_t inodes;
+    bool fenced;
+    struct pl_process writer;
+    struct pl_record_part *parts; /* sorted here */
+    size_t part_count;
+};
+
+/* A record is put together from these two and its outcome, as each becomes known. */
+int pl_record_findings(const struct pl_findings *findings, pl_json **ret);
+int pl_record_files(const struct pl_survey_file *files, size_t count, pl_json **ret);
+/* `files` may be NULL. */
+int pl_record_complete(const pl_json *findings, const pl_json *files, enum pl_outcome outcome,
+                       pl_json **ret);
+
+/* The message and then the record's gist, for an Event. A new string, or NULL. */
+char *pl_record_note(const pl_json *record);

@@ -1,0 +1,85 @@
+/* What a node's agent needs to know of a Pod. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "base/quantity.h"
+
+/* Marks a pod whose eviction has begun. See enforce/eviction.h. */
+#define PL_EVICTION_ANNOTATION "plimsoll.dev/eviction"
+
+enum pl_container_role {
+    PL_CONTAINER_APP,
+    PL_CONTAINER_SIDECAR, /* an init container with restartPolicy Always */
+    PL_CONTAINER_INIT,
+};
+
+struct pl_pod_container {
+    char *name;
+    enum pl_container_role role;
+    bool has_limit; /* of ephemeral-storage */
+    struct pl_quantity limit;
+};
+
+enum pl_pod_volume_kind {
+    PL_POD_VOLUME_DISK,   /* an emptyDir with the default medium */
+    PL_POD_VOLUME_MEMORY, /* an emptyDir in memory or huge pages */
+    PL_POD_VOLUME_CONFIG_MAP,
+};
+
+struct pl_pod_volume {
+    char *name;
+    enum pl_pod_volume_kind kind;
+    struct pl_quantity size_limit; /* zero without one */
+};
+
+enum pl_pod_phase {
+    PL_POD_PENDING,
+    PL_POD_RUNNING,
+    PL_POD_SUCCEEDED,
+    PL_POD_FAILED,
+};
+
+struct pl_pod {
+    char *namespace;
+    char *name;
+    char *uid;
+    char *node_uid; /* the UID in the node's paths: for a mirror pod, that of its static pod */
+    pl_json *labels;
+    pl_json *annotations; /* only those that bear on eviction */
+    int64_t priority;
+    bool is_static; /* or the mirror of one */
+
+    struct pl_pod_container *containers; /* init containers first, each list in its order */
+    size_t container_count;
+    struct pl_pod_volume *volumes; /* local ones only, in their order */
+    size_t volume_count;
+    bool has_limit; /* of ephemeral-storage, for the whole pod. It may be zero */
+    struct pl_quantity limit;
+    struct pl_quantity overhead;
+    int64_t request_bytes;
+
+    enum pl_pod_phase phase;
+    bool evicted; /* status.reason says so */
+    bool ready;
+    bool terminating;
+    int64_t start_ns; /* 0 until the kubelet has taken it on */
+};
+
+/* -EINVAL for an object that the API server would not have accepted. */
+int pl_pod_from_json(const pl_json *object, struct pl_pod **ret);
+void pl_pod_free(struct pl_pod *pod);
+PL_DEFINE_CLEANUP(struct pl_pod *, pl_pod_free)
+
+/* NULL if absent. */
+const char *pl_pod_annotation(const struct pl_pod *pod, const char *key);
+bool pl_pod_has_ended(const struct pl_pod *pod);
+/* The sum of its disk emptyDirs' sizeLimits. */
+int64_t pl_pod_empty_dir_bytes(const struct pl_pod *pod);
+
+/* Whether a name or a UID can stand as one component of a path. */
+bool pl_name_is_plain(const char *name);
