@@ -1,0 +1,79 @@
+{{/* The argument is the component's name. Names are fixed: a cluster has one Plimsoll. */}}
+{{- define "plimsoll.labels" -}}
+app.kubernetes.io/name: plimsoll
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "plimsoll.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* Turns a dict into arguments. Empty values are left out, and true is a bare flag. */}}
+{{- define "plimsoll.flags" -}}
+{{- range $name, $value := . }}
+{{- if and $value (kindIs "bool" $value) }}
+- --{{ $name }}
+{{- else if $value }}
+- {{ printf "--%s=%v" $name $value | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Where a pod runs. The argument is the component's values. */}}
+{{- define "plimsoll.placement" -}}
+{{- range $key, $value := pick . "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- if $value }}
+{{ dict $key $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.probes" -}}
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 5
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end }}
+
+{{/* Takes (list ROOT COMPONENT BINDING CLUSTER_ROLE). */}}
+{{- define "plimsoll.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ index . 2 }}
+  labels:
+    {{- include "plimsoll.labels" (index . 1) | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ index . 3 }}
+subjects:
+  - kind: ServiceAccount
+    name: plimsoll-{{ index . 1 }}
+    namespace: {{ (first .).Release.Namespace }}
+{{- end }}
+
+{{/* Takes (list ROOT COMPONENT), and binds the account to the ClusterRole of the same name. */}}
+{{- define "plimsoll.account" -}}
+{{- $name := printf "plimsoll-%s" (last .) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ (first .).Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" (last .) | nindent 4 }}
+{{- with (first .).Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+---
+{{ include "plimsoll.binding" (concat . (list $name $name)) }}
+{{- end }}

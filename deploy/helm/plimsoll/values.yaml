@@ -1,0 +1,123 @@
+# An empty string leaves a setting at the program's own default. docs/configuration.md explains
+# the agent's settings, and docs/scheduling.md the extender's.
+
+image:
+  repository: localhost/plimsoll
+  # The chart's appVersion when empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+podAnnotations: {}
+podLabels: {}
+
+log:
+  # text or json.
+  format: text
+  # debug, info, warning or error.
+  level: info
+
+agent:
+  # enforce, or observe to touch nothing and only record. The label plimsoll.dev/mode on a Node or
+  # a Namespace overrides it.
+  mode: enforce
+  # How far past its limit a pod may write before the kernel kills the writer, such as 8Mi.
+  slack: ""
+  # status, or api for the Eviction API. api adds a right that cannot be confined to one node.
+  evictionMethod: status
+  # held, or kubelet to enforce only on what the kubelet would count.
+  count: held
+  countImageVolumes: false
+  # A limit for pods that set none, such as 10Gi.
+  defaultLimit: ""
+  # 0 means no limit.
+  podInodeLimit: 0
+  # Enforce even where the kubelet has localStorageCapacityIsolation off.
+  enforceWithoutIsolation: false
+  # auto, or walk to load no probes and drop the capabilities that they need.
+  meter: auto
+  # Evict the pod that is filling a disk before the node reaches DiskPressure.
+  relief:
+    enabled: false
+    validation: ""
+    horizon: ""
+    interval: ""
+
+  # The agent finds these on the node. Set them where it cannot; distributions/ has examples.
+  kubeletRoot: ""
+  kubeletConfig: ""
+  podLogsRoot: ""
+  # Overrides the kubelet's, such as "nodefs.available<10%,imagefs.available<15%".
+  evictionThresholds: ""
+  # Attach slots to keep free, by CSI driver.
+  reservedSlots: {}
+
+  extraArgs: []
+  port: 9745
+  priorityClassName: system-node-critical
+  # The kernel charges the probes' maps to the agent. It has no CPU limit, because throttling would
+  # delay evictions.
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+  affinity: {}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 10%}
+
+# Confines each agent to its own node's pods and report.
+admissionPolicy:
+  enabled: true
+
+# A second kube-scheduler, with the extender as its binder. Pods opt in with schedulerName.
+scheduler:
+  enabled: false
+  name: plimsoll
+  # Required: the stock kube-scheduler image of your cluster's release, with its tag.
+  image: ""
+  # The extender sees only the nodes that the scheduler samples. With fewer than all, a pod can
+  # stay Pending while a node outside the sample has room.
+  percentageOfNodesToScore: 100
+  # The weight of real headroom beside the scheduler's own scores.
+  extenderWeight: 2
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+extender:
+  # Runs the extender for your own scheduler to call. scheduler.enabled implies it.
+  enabled: false
+  # For a node whose report is stale or missing: allocatable or refuse.
+  onStale: allocatable
+  staleAfter: ""
+  # A Secret with ca.crt, tls.crt, tls.key, client.crt and client.key. The chart makes one when
+  # this is empty.
+  tlsSecret: ""
+  # A fixed address for the Service, since a control plane usually cannot resolve cluster DNS.
+  clusterIP: ""
+  extraArgs: []
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+
+# These need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
