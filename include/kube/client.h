@@ -19,7 +19,7 @@ int pl_kube_open(struct event_base *base, const struct pl_kube_choice *choice, s
                  struct pl_error *error);
 /* Owns `config`, even when it fails. */
 int pl_kube_new(struct event_base *base, struct pl_kube_config *config, struct pl_kube **ret);
-/* Cancels the calls in flight. Free the client's watches first, and its loop afterwards. */
+/* Cancels the calls in flight. Free its watches and cancel your slots first; free its loop last. */
 void pl_kube_free(struct pl_kube *kube);
 PL_DEFINE_CLEANUP(struct pl_kube *, pl_kube_free)
 
@@ -37,10 +37,13 @@ struct pl_kube_counters {
 };
 
 struct pl_kube_counters pl_kube_counters(const struct pl_kube *kube);
+void pl_kube_count_relist(struct pl_kube *kube);
 
 /* Like printf with %s alone, each argument being percent-encoded. NULL when memory runs out.
  *     pl_kube_path("/api/v1/namespaces/%s/pods?labelSelector=%s", namespace, selector) */
 __attribute__((format(printf, 1, 2))) char *pl_kube_path(const char *format, ...);
+/* The path of a collection's next page; `token` is NULL for the first. */
+char *pl_kube_page_path(const char *path, const char *token);
 
 #define PL_KUBE_MERGE_PATCH "application/merge-patch+json"
 #define PL_KUBE_STRATEGIC_PATCH "application/strategic-merge-patch+json"
@@ -59,8 +62,9 @@ struct pl_kube_request {
     /* Repeats, after Retry-After or a backoff: of any request on 429, and of a GET on 5xx or a
      * failed transfer. A 401 is always repeated once if fresh credentials differ. */
     int retries;
-    /* If set, takes the body of a 2xx answer piece by piece. A negative result ends the call with
-     * that error. It must not cancel or start calls. */
+    bool idempotent; /* a write that may be repeated like a GET */
+    /* If set, takes the body of a 2xx answer piece by piece, starting with an empty piece when the
+     * headers are in. A negative result ends the call with that error. */
     int (*stream)(const char *bytes, size_t size, void *context);
 };
 

@@ -29,6 +29,11 @@ struct pl_pem {
     char *text; /* wins over `file` */
 };
 
+static inline bool pl_pem_is_set(const struct pl_pem *pem)
+{
+    return pem->file || pem->text;
+}
+
 struct pl_kube_config {
     char *server;    /* with no slash at the end */
     char *namespace; /* the context's or the pod's, else "default" */

@@ -16,6 +16,9 @@ struct pl_kube_event {
     const char *action;   /* "Evict" */
     const char *note;     /* any bytes; made printable and cut to the API's 1,024 */
     const char *instance; /* who reports it: the node's name, for an agent */
+    /* Optional: up to 64 lower-case letters, digits and hyphens that end the Event's name. Posting
+     * the same one again, even from another process, adds nothing. */
+    const char *id;
 
     /* Optional: one annotation, for what does not fit in the note. */
     const char *annotation_key;

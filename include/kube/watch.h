@@ -19,6 +19,7 @@ struct pl_object_key {
 struct pl_watch_spec {
     const char *path;   /* a collection, with any selectors: "/api/v1/pods?fieldSelector=..." */
     bool metadata_only; /* objects come as PartialObjectMetadata */
+    int renew_seconds;  /* each watch request lasts one to two times this; 300 */
 
     /* An object is new, changed, or listed again. On -ENOMEM the watch backs off and lists again;
      * other results are ignored. */

@@ -1,0 +1,123 @@
+#include "kube/config.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "kube/kubeconfig.h"
+
+#define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
+
+static void pem_done(struct pl_pem *pem)
+{
+    free(pem->file);
+    free(pem->text);
+}
+
+void pl_kube_config_free(struct pl_kube_config *config)
+{
+    if (!config)
+        return;
+    free(config->server);
+    free(config->namespace);
+    free(config->tls_server_name);
+    free(config->proxy_url);
+    pem_done(&config->authority);
+    pem_done(&config->certificate);
+    pem_done(&config->key);
+    free(config->token);
+    free(config->token_file);
+    free(config->impersonated_user);
+    pl_json_free(config->impersonated_groups);
+    free(config->plugin_command);
+    pl_json_free(config->plugin);
+    pl_json_free(config->cluster);
+    free(config);
+}
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+int pl_kube_config_in_cluster(const char *directory, struct pl_kube_config **ret,
+                              struct pl_error *error)
+{
+    const char *host = variable("KUBERNETES_SERVICE_HOST");
+    const char *port = variable("KUBERNETES_SERVICE_PORT");
+    if (!host || !port)
+        return pl_fail(error, -ENOENT,
+                       "no cluster to talk to: pass --kubeconfig, set KUBECONFIG or create "
+                       "~/.kube/config");
+
+    PL_AUTO(pl_kube_config_freep) struct pl_kube_config *config = calloc(1, sizeof(*config));
+    PL_AUTO(pl_freep) char *namespace_file = pl_text_format("%s/namespace", directory);
+    if (!config || !namespace_file)
+        return pl_fail(error, -ENOMEM, "%m");
+    config->server =
+        pl_text_format(strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port);
+    config->authority.file = pl_text_format("%s/ca.crt", directory);
+    config->token_file = pl_text_format("%s/token", directory);
+    if (!config->server || !config->authority.file || !config->token_file)
+        return pl_fail(error, -ENOMEM, "%m");
+    if (access(config->token_file, R_OK) < 0)
+        return pl_fail(error, -errno, "the service account's token %s: %m", config->token_file);
+
+    int r = pl_file_read(AT_FDCWD, namespace_file, PL_KIB, &config->namespace, NULL);
+    if (r == -ENOENT)
+        r = pl_text_assign(&config->namespace, "default");
+    if (r < 0)
+        return pl_fail(error, r, "%s: %m", namespace_file);
+    config->namespace[strcspn(config->namespace, "\r\n")] = '\0';
+    *ret = PL_MOVE(config);
+    return 0;
+}
+
+static int from_files(const char *const *paths, size_t count, const char *context,
+                      struct pl_kube_config **ret, struct pl_error *error)
+{
+    PL_AUTO(pl_kube_config_freep) struct pl_kube_config *config = calloc(1, sizeof(*config));
+    int r = config ? pl_kubeconfig_read(paths, count, context, config, error) : -ENOMEM;
+    if (r == 0 && !config->namespace)
+        r = pl_text_assign(&config->namespace, "default");
+    if (r < 0)
+        return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
+    *ret = PL_MOVE(config);
+    return 0;
+}
+
+int pl_kube_config_load(const struct pl_kube_choice *choice, struct pl_kube_config **ret,
+                        struct pl_error *error)
+{
+    if (choice->kubeconfig && *choice->kubeconfig)
+        return from_files(&choice->kubeconfig, 1, choice->context, ret, error);
+
+    const char *listed = variable("KUBECONFIG");
+    PL_AUTO(pl_freep)
+    char *list =
+        listed ? strdup(listed) : pl_text_format("%s/.kube/config", variable("HOME") ?: "");
+    PL_AUTO(pl_freep) const char **paths = NULL;
+    size_t count = 0;
+    if (!list)
+        return pl_fail(error, -ENOMEM, "%m");
+
+    for (char *rest = list, *path; (path = strsep(&rest, listed ? ":" : ""));) {
+        if (access(path, F_OK) < 0)
+            continue;
+        const char **slot = PL_APPEND(paths, count);
+        if (!slot)
+            return pl_fail(error, -ENOMEM, "%m");
+        *slot = path;
+    }
+    if (count > 0)
+        return from_files(paths, count, choice->context, ret, error);
+    if (listed)
+        return pl_fail(error, -ENOENT, "KUBECONFIG names no file that exists: %s", listed);
+    if (choice->context && *choice->context)
+        return pl_fail(error, -ENOENT, "--context needs a kubeconfig, and there is no %s", list);
+    return pl_kube_config_in_cluster(SERVICE_ACCOUNT, ret, error);
+}
