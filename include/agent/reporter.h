@@ -34,6 +34,7 @@ struct pl_reporter_settings {
 /* The strings must outlive the reporter. */
 struct pl_reporter_options {
     const char *node_name;
+    const char *host_root;      /* what precedes the node's paths here: "/proc/1/root", or NULL */
     const char *kubelet_root;   /* as this process sees it */
     const char *pod_logs_root;  /* the same */
     const char *proc_root;      /* the host's processes: "/proc" */

@@ -109,6 +109,11 @@ PL_DEFINE_CLEANUP(struct pl_report *, pl_report_free)
 /* Frees the consumers and the evictions, for a cache that has no use for them. */
 void pl_report_drop_details(struct pl_report *report);
 
+/* For whoever builds a report: these fill in the fields that follow from the others. */
+void pl_report_derive_headroom(struct pl_report_filesystem *fs);
+void pl_report_derive_free_slots(struct pl_report_driver *driver);
+void pl_report_sort_pods(struct pl_report *report);
+
 /* NULL if there is none. */
 const struct pl_report_filesystem *pl_report_filesystem(const struct pl_report *report,
                                                         enum pl_role role);

@@ -1,0 +1,123 @@
+#include "report/report.h"
+
+#include <string.h>
+
+#include "base/number.h"
+#include "base/text.h"
+
+void pl_report_drop_details(struct pl_report *report)
+{
+    for (size_t i = 0; i < report->consumer_count; i++) {
+        free(report->consumers[i].namespace);
+        free(report->consumers[i].name);
+        free(report->consumers[i].uid);
+    }
+    free(PL_MOVE(report->consumers));
+    report->consumer_count = 0;
+    pl_json_free(PL_MOVE(report->evictions));
+}
+
+static void driver_done(struct pl_report_driver *driver)
+{
+    for (size_t i = 0; i < driver->volume_count; i++) {
+        free(driver->volumes[i].handle);
+        free(driver->volumes[i].persistent_volume);
+    }
+    free(driver->volumes);
+    free(driver->name);
+}
+
+void pl_report_free(struct pl_report *report)
+{
+    if (!report)
+        return;
+    for (size_t i = 0; i < report->filesystem_count; i++) {
+        free(report->filesystems[i].device);
+        free(report->filesystems[i].threshold_source);
+    }
+    for (size_t i = 0; i < report->included_pod_count; i++)
+        free(report->included_pods[i]);
+    for (size_t i = 0; i < report->driver_count; i++)
+        driver_done(&report->drivers[i]);
+    pl_report_drop_details(report);
+    free(report->filesystems);
+    free(report->included_pods);
+    free(report->drivers);
+    free(report->node_name);
+    free(report->node_uid);
+    free(report->meter);
+    free(report);
+}
+
+void pl_report_derive_headroom(struct pl_report_filesystem *fs)
+{
+    fs->headroom_bytes =
+        pl_add_saturating(fs->available_bytes - fs->threshold_bytes, -fs->promised_bytes);
+    fs->headroom_inodes = fs->inodes_free - fs->threshold_inodes;
+}
+
+void pl_report_derive_free_slots(struct pl_report_driver *driver)
+{
+    int64_t taken = pl_add_saturating(driver->reserved_slots, driver->used_slots);
+    bool is_number = driver->limit != PL_UNLIMITED && driver->limit != PL_REPORT_UNKNOWN;
+
+    driver->free_slots = is_number ? pl_max(0, driver->limit - taken) : driver->limit;
+}
+
+const struct pl_report_filesystem *pl_report_filesystem(const struct pl_report *report,
+                                                        enum pl_role role)
+{
+    for (size_t i = 0; i < report->filesystem_count; i++)
+        if (report->filesystems[i].roles & role)
+            return &report->filesystems[i];
+    return NULL;
+}
+
+const struct pl_report_driver *pl_report_driver(const struct pl_report *report, const char *name)
+{
+    for (size_t i = 0; i < report->driver_count; i++)
+        if (pl_text_equal(report->drivers[i].name, name))
+            return &report->drivers[i];
+    return NULL;
+}
+
+static int compare_uids(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void pl_report_sort_pods(struct pl_report *report)
+{
+    if (report->included_pods)
+        qsort(report->included_pods, report->included_pod_count, sizeof(char *), compare_uids);
+}
+
+bool pl_report_includes_pod(const struct pl_report *report, const char *uid)
+{
+    return report->included_pods && bsearch(&uid, report->included_pods, report->included_pod_count,
+                                            sizeof(char *), compare_uids);
+}
+
+const char *pl_role_name(enum pl_role role)
+{
+    return role == PL_ROLE_NODEFS ? "nodefs" : role == PL_ROLE_IMAGEFS ? "imagefs" : "logs";
+}
+
+const char *pl_volume_state_name(enum pl_volume_state state)
+{
+    static const char *const names[] = {
+        [PL_VOLUME_UNKNOWN] = "unknown",     [PL_VOLUME_ATTACHING] = "attaching",
+        [PL_VOLUME_ATTACHED] = "attached",   [PL_VOLUME_MOUNTED] = "mounted",
+        [PL_VOLUME_DETACHING] = "detaching",
+    };
+    return names[state];
+}
+
+const char *pl_volume_problem_name(enum pl_volume_problem problem)
+{
+    static const char *const names[] = {
+        [PL_VOLUME_MOUNTED_WITHOUT_ATTACHMENT] = "MountedWithoutAttachment",
+        [PL_VOLUME_ATTACHED_WITHOUT_POD] = "AttachedWithoutPod",
+    };
+    return names[problem];
+}

@@ -1,0 +1,130 @@
+#include "report/report.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/quantity.h"
+
+static void add_filesystem(struct pl_json_builder *json, const struct pl_report_filesystem *fs)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_add_string(json, "device", fs->device);
+    pl_json_open_array(json, "roles");
+    for (enum pl_role role = PL_ROLE_NODEFS; role <= PL_ROLE_LOGS; role <<= 1)
+        if (fs->roles & role)
+            pl_json_add_string(json, NULL, pl_role_name(role));
+    pl_json_close(json);
+    pl_json_add_integer(json, "capacityBytes", fs->capacity_bytes);
+    pl_json_add_integer(json, "availableBytes", fs->available_bytes);
+    pl_json_add_integer(json, "inodes", fs->inodes);
+    pl_json_add_integer(json, "inodesFree", fs->inodes_free);
+    pl_json_open_object(json, "evictionThreshold");
+    pl_json_add_integer(json, "bytes", fs->threshold_bytes);
+    pl_json_add_integer(json, "inodes", fs->threshold_inodes);
+    pl_json_add_string(json, "source", fs->threshold_source);
+    pl_json_close(json);
+    pl_json_add_integer(json, "podBytes", fs->pod_bytes);
+    pl_json_add_integer(json, "otherBytes", fs->other_bytes);
+    pl_json_add_integer(json, "promisedBytes", fs->promised_bytes);
+    pl_json_add_integer(json, "headroomBytes", fs->headroom_bytes);
+    pl_json_add_integer(json, "headroomInodes", fs->headroom_inodes);
+    pl_json_add_integer(json, "growthBytesPerSecond", fs->growth_bytes_per_second);
+    pl_json_close(json);
+}
+
+static void add_volume(struct pl_json_builder *json, const struct pl_report_volume *volume)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_add_string(json, "handle", volume->handle);
+    pl_json_add_string(json, "persistentVolume", volume->persistent_volume);
+    pl_json_add_string(json, "state", pl_volume_state_name(volume->state));
+    pl_json_add_string(json, "problem", pl_volume_problem_name(volume->problem));
+    pl_json_close(json);
+}
+
+static void add_driver(struct pl_json_builder *json, const struct pl_report_driver *driver)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_add_string(json, "name", driver->name);
+    pl_json_add_bool(json, "registered", driver->registered);
+    if (driver->limit == PL_UNLIMITED) {
+        pl_json_add_bool(json, "unlimited", true);
+    } else if (driver->limit != PL_REPORT_UNKNOWN) {
+        pl_json_add_integer(json, "limit", driver->limit);
+        pl_json_add_integer(json, "freeSlots", driver->free_slots);
+    }
+    if (driver->limit_last_seen_ns)
+        pl_json_add_string(json, "limitLastSeenAt",
+                           pl_time_format(driver->limit_last_seen_ns).text);
+    pl_json_add_integer(json, "reservedSlots", driver->reserved_slots);
+    pl_json_add_integer(json, "usedSlots", driver->used_slots);
+    pl_json_open_array(json, "volumes");
+    for (size_t i = 0; i < driver->volume_count; i++)
+        add_volume(json, &driver->volumes[i]);
+    pl_json_close(json);
+    pl_json_close(json);
+}
+
+static void add_consumer(struct pl_json_builder *json, const struct pl_report_consumer *consumer)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_add_string(json, "namespace", consumer->namespace);
+    pl_json_add_string(json, "name", consumer->name);
+    pl_json_add_string(json, "uid", consumer->uid);
+    pl_json_add_integer(json, "usedBytes", consumer->used_bytes);
+    if (consumer->limit_bytes != PL_UNLIMITED)
+        pl_json_add_integer(json, "limitBytes", consumer->limit_bytes);
+    pl_json_close(json);
+}
+
+/* kubectl's columns can neither round bytes nor add up a list. */
+static void add_summary(struct pl_json_builder *json, const struct pl_report *report)
+{
+    const struct pl_report_filesystem *nodefs = pl_report_filesystem(report, PL_ROLE_NODEFS);
+    const struct pl_report_filesystem *imagefs = pl_report_filesystem(report, PL_ROLE_IMAGEFS);
+    int64_t used_slots = 0;
+
+    pl_json_open_object(json, "summary");
+    if (nodefs) {
+        pl_json_add_string(json, "capacity", pl_size_format(nodefs->capacity_bytes).text);
+        pl_json_add_string(json, "available", pl_size_format(nodefs->available_bytes).text);
+        pl_json_add_string(json, "promised", pl_size_format(nodefs->promised_bytes).text);
+        pl_json_add_string(json, "headroom", pl_size_format(nodefs->headroom_bytes).text);
+    }
+    if (imagefs)
+        pl_json_add_string(json, "imageHeadroom", pl_size_format(imagefs->headroom_bytes).text);
+    for (size_t i = 0; i < report->driver_count; i++)
+        used_slots = pl_add_saturating(used_slots, report->drivers[i].used_slots);
+    pl_json_add_integer(json, "pods", (int64_t)report->included_pod_count);
+    pl_json_add_integer(json, "volumes", used_slots);
+    pl_json_close(json);
+}
+
+void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report)
+{
+    pl_json_open_object(json, "status");
+    pl_json_add_string(json, "nodeUID", report->node_uid);
+    pl_json_add_string(json, "observedAt", pl_time_format_micro(report->observed_ns).text);
+    pl_json_add_string(json, "expiresAt", pl_time_format(report->expires_ns).text);
+    pl_json_add_string(json, "meter", report->meter);
+    pl_json_add_bool(json, "isolation", report->isolation);
+    add_summary(json, report);
+
+    pl_json_open_array(json, "filesystems");
+    for (size_t i = 0; i < report->filesystem_count; i++)
+        add_filesystem(json, &report->filesystems[i]);
+    pl_json_close(json);
+    pl_json_open_array(json, "includedPods");
+    for (size_t i = 0; i < report->included_pod_count; i++)
+        pl_json_add_string(json, NULL, report->included_pods[i]);
+    pl_json_close(json);
+    pl_json_open_array(json, "csiDrivers");
+    for (size_t i = 0; i < report->driver_count; i++)
+        add_driver(json, &report->drivers[i]);
+    pl_json_close(json);
+    pl_json_open_array(json, "largestConsumers");
+    for (size_t i = 0; i < report->consumer_count; i++)
+        add_consumer(json, &report->consumers[i]);
+    pl_json_close(json);
+    pl_json_add_copy(json, "evictions", report->evictions);
+    pl_json_close(json);
+}
