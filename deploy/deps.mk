@@ -1,0 +1,12 @@
+.PHONY: deps
+deps:
+	@deploy/install-packages.sh build lab test lint
+
+# Says what to do about a missing package before a compiler says something less useful.
+$(OBJECTS) $(BPF_SOURCES:bpf/%.c=build/bpf/$(BPF_ARCH)/%.o): | build/toolchain-found
+
+build/toolchain-found:
+	@{ pkg-config --exists --print-errors $(PACKAGES) && $(CLANG) --version && $(BPFTOOL) version && \
+		$(CC) -E -include uthash.h -x c /dev/null; } >/dev/null || \
+		{ echo "A compiler or library is missing: run 'make deps' as root." >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@

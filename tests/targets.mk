@@ -1,0 +1,52 @@
+# Each of these installs what is missing, builds what it needs on every core, and runs.
+.PHONY: test fuzz bench soak lint demo test-programs fuzzers benchmarks
+
+BUILD = $(MAKE) --silent --no-print-directory --jobs $(shell nproc)
+FUZZ_SECONDS ?= 600
+
+.SECONDEXPANSION:
+fuzzers: $$(FUZZERS)
+benchmarks: all image test-images $$(BENCHMARKS)
+test-programs: all image test-images fuzzers $$(UNIT_TESTS) $$(KERNEL_TESTS) $$(GUEST_TESTS) \
+	$$(BENCHMARKS)
+
+test:
+	@deploy/install-packages.sh build lab test
+	@echo "Building the tests"
+	@$(BUILD) test-programs
+	@tests/run $(SUITES)
+
+fuzz:
+	@deploy/install-packages.sh build lab test
+	@$(BUILD) fuzzers
+	@set -e; for fuzzer in $(filter %$(ONLY)_fuzz,$(FUZZERS)); do \
+		tests/fuzz/run $$fuzzer -max_total_time=$(FUZZ_SECONDS); done
+
+# A benchmark in C that has a script of the same name is run by that script.
+BENCH_SCRIPTS = $(wildcard tests/bench/*_bench.sh)
+BENCH_COMMANDS = $(BENCH_SCRIPTS) $(filter-out $(BENCH_SCRIPTS:%.sh=build/%),$(BENCHMARKS))
+run_each = status=0; for each in $(1); do echo "== $$each"; $$each || status=1; done; exit $$status
+
+bench:
+	@deploy/install-packages.sh build lab test
+	@$(BUILD) benchmarks
+	@$(call run_each,$(filter %$(ONLY)_bench %$(ONLY)_bench.sh,$(BENCH_COMMANDS)))
+
+soak:
+	@deploy/install-packages.sh build lab test
+	@$(BUILD) test-programs
+	@$(call run_each,$(wildcard tests/soak/$(or $(ONLY),*)_soak.sh))
+
+# Scripts pass these to clang-tidy.
+lint: export TIDY_FLAGS = $(subst ',,$(TEST_CPPFLAGS))
+lint: export TIDY_BPF_FLAGS = $(BPF_CFLAGS)
+lint:
+	@deploy/install-packages.sh build lab test lint
+	@$(BUILD) $(SKELETONS) build/toolchain-found
+	@tests/lint $(FILES)
+
+demo:
+	@deploy/install-packages.sh build lab
+	@echo "Building Plimsoll"
+	@$(BUILD) all image test-images
+	@tests/lab/demo
