@@ -2,9 +2,9 @@
 
 #include <search.h>
 #include <string.h>
-#include <uthash.h>
 #include <yaml.h>
 
+#include "base/table.h"
 #include "base/yaml_scalar.h"
 
 /* A finished value, with what a copy of it would cost. */
@@ -14,18 +14,12 @@ struct node {
     int height;
 };
 
-struct anchor {
-    struct node node;
-    UT_hash_handle hh;
-    char name[];
-};
-
 struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *text;
-    struct anchor *anchors;
-    pl_json *scraps; /* values outside any document, which anchors may still point into */
+    struct pl_table anchors; /* of struct node, whose values they do not own */
+    pl_json *scraps;         /* values outside any document, which anchors may still point into */
     int64_t expanded_bytes;
     struct pl_error *error;
 };
@@ -115,38 +109,29 @@ static int charge_expansion(struct reader *reader, int64_t bytes)
 
 static int define_anchor(struct reader *reader, const char *name, struct node node)
 {
-    struct anchor *anchor;
-    HASH_FIND_STR(reader->anchors, name, anchor);
-    if (!anchor) {
-        size_t size = strlen(name) + 1;
-        anchor = calloc(1, sizeof(*anchor) + size);
-        if (!anchor)
-            return -ENOMEM;
-        memcpy(anchor->name, name, size);
-        HASH_ADD_STR(reader->anchors, name, anchor);
-        if (!anchor->hh.tbl) {
-            free(anchor);
-            return -ENOMEM;
-        }
+    free(pl_table_remove(&reader->anchors, name));
+    struct node *anchor = malloc(sizeof(*anchor));
+    if (!anchor || !pl_table_add(&reader->anchors, name, anchor)) {
+        free(anchor);
+        return -ENOMEM;
     }
-    anchor->node = node;
+    *anchor = node;
     return 0;
 }
 
 static int read_alias(struct reader *reader, int depth, struct node *node)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
-    struct anchor *anchor;
-    HASH_FIND_STR(reader->anchors, name, anchor);
+    const struct node *anchor = pl_table_get(&reader->anchors, name);
     if (!anchor)
         return fail_here(reader, -EBADMSG, "*%s names no anchor that is complete by here", name);
-    if (depth + anchor->node.height > PL_YAML_MAX_DEPTH)
+    if (depth + anchor->height > PL_YAML_MAX_DEPTH)
         return too_deep(reader);
-    int r = charge_expansion(reader, anchor->node.bytes);
+    int r = charge_expansion(reader, anchor->bytes);
     if (r < 0)
         return r;
-    *node = anchor->node;
-    node->value = pl_json_copy(anchor->node.value);
+    *node = *anchor;
+    node->value = pl_json_copy(anchor->value);
     return node->value ? 0 : -ENOMEM;
 }
 
@@ -302,13 +287,7 @@ static int read_document(struct reader *reader, pl_json *documents)
 
 static void reader_done(struct reader *reader)
 {
-    struct anchor *anchor = reader->anchors;
-    HASH_CLEAR(hh, reader->anchors);
-    while (anchor) {
-        struct anchor *next = anchor->hh.next;
-        free(anchor);
-        anchor = next;
-    }
+    pl_table_clear(&reader->anchors, free);
     pl_json_free(reader->scraps);
     yaml_event_delete(&reader->event);
     yaml_parser_delete(&reader->parser);
