@@ -1,0 +1,165 @@
+#include "fit/catalog.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+static void entry_free(void *value)
+{
+    struct pl_fit_entry *entry = value;
+    if (!entry)
+        return;
+    free(entry->volume.handle);
+    free(entry->volume_name);
+    free(entry->class_name);
+    free(entry->selected_node);
+    free(entry->owner_uid);
+    free(entry);
+}
+PL_DEFINE_CLEANUP(struct pl_fit_entry *, entry_free)
+
+static const char *annotation(const pl_json *object, const char *key)
+{
+    return pl_json_string(pl_json_member(pl_json_at(object, "metadata.annotations"), key), "");
+}
+
+static const char *controller_uid(const pl_json *object)
+{
+    PL_JSON_FOREACH (owner, pl_json_at(object, "metadata.ownerReferences"))
+        if (pl_json_is_true(owner, "controller"))
+            return pl_json_string(owner, "uid");
+    return NULL;
+}
+
+static int read_claim(const char *key, const pl_json *object, const char *default_class,
+                      struct pl_fit_entry *claim)
+{
+    const char *volume_name = pl_json_string_or(object, "spec.volumeName", "");
+    const char *class_name =
+        annotation(object, "volume.beta.kubernetes.io/storage-class")
+            ?: pl_json_string_or(object, "spec.storageClassName", default_class);
+    const char *selected_node = annotation(object, "volume.kubernetes.io/selected-node");
+
+    claim->bound = *volume_name && (annotation(object, "pv.kubernetes.io/bind-completed") ||
+                                    !pl_json_string_is(object, "status.phase", "Pending"));
+    claim->lost = pl_json_string_is(object, "status.phase", "Lost");
+    claim->deleting = pl_json_at(object, "metadata.deletionTimestamp") != NULL;
+    claim->volume.handle = pl_text_format("claim:%s", key);
+    if (!claim->volume.handle ||
+        pl_text_assign(&claim->volume_name, *volume_name ? volume_name : NULL) < 0 ||
+        pl_text_assign(&claim->class_name, class_name) < 0 ||
+        pl_text_assign(&claim->selected_node, selected_node) < 0)
+        return -ENOMEM;
+    return pl_text_assign(&claim->owner_uid, controller_uid(object));
+}
+
+/* Of several default classes, the API server takes the newest. */
+static int note_default_class(struct pl_fit_catalog *catalog, const char *name,
+                              const pl_json *object)
+{
+    if (!pl_text_equal(annotation(object, "storageclass.kubernetes.io/is-default-class"), "true"))
+        return 0;
+    int64_t created_ns;
+    if (pl_time_parse(pl_json_string_or(object, "metadata.creationTimestamp", ""), &created_ns) < 0)
+        created_ns = INT64_MAX;
+    if (catalog->default_class && created_ns <= catalog->default_class_created_ns)
+        return 0;
+    catalog->default_class_created_ns = created_ns;
+    return pl_text_assign(&catalog->default_class, name);
+}
+
+static int read_entry(struct pl_fit_catalog *catalog, struct pl_table *names,
+                      enum pl_fit_shelf shelf, const char *key, const pl_json *object,
+                      struct pl_fit_entry *entry)
+{
+    if (shelf == PL_FIT_CLAIMS)
+        return read_claim(key, object, NULL, entry);
+    if (shelf == PL_FIT_VOLUMES)
+        return pl_fit_volume_from_spec(names, pl_json_at(object, "spec"),
+                                       pl_json_at(object, "metadata.labels"), &entry->volume);
+
+    entry->waits_for_pod = pl_json_string_is(object, "volumeBindingMode", "WaitForFirstConsumer");
+    int r = note_default_class(catalog, key, object);
+    return r < 0 ? r
+                 : pl_fit_volume_from_provisioner(
+                       names, pl_json_string_or(object, "provisioner", ""), &entry->volume);
+}
+
+static int shelve(struct pl_fit_catalog *catalog, enum pl_fit_shelf shelf, const char *key,
+                  struct pl_fit_entry *entry)
+{
+    pl_fit_catalog_remove(catalog, shelf, key);
+    if (!pl_table_add(&catalog->shelves[shelf], key, entry)) {
+        entry_free(entry);
+        return -ENOMEM;
+    }
+    catalog->outdated |= catalog->missed;
+    catalog->missed = 0;
+    return 0;
+}
+
+int pl_fit_catalog_put(struct pl_fit_catalog *catalog, struct pl_table *names,
+                       enum pl_fit_shelf shelf, const char *key, const pl_json *object)
+{
+    PL_AUTO(entry_freep) struct pl_fit_entry *entry = calloc(1, sizeof(*entry));
+    int r = entry ? read_entry(catalog, names, shelf, key, object, entry) : -ENOMEM;
+    return r < 0 ? r : shelve(catalog, shelf, key, PL_MOVE(entry));
+}
+
+int pl_fit_catalog_plan_claim(struct pl_fit_catalog *catalog, const char *key,
+                              const pl_json *template)
+{
+    if (pl_table_get(&catalog->shelves[PL_FIT_CLAIMS], key))
+        return 0;
+    PL_AUTO(entry_freep) struct pl_fit_entry *claim = calloc(1, sizeof(*claim));
+    int r = claim ? read_claim(key, template, catalog->default_class, claim) : -ENOMEM;
+    if (r < 0)
+        return r;
+    claim->planned = true;
+    return shelve(catalog, PL_FIT_CLAIMS, key, PL_MOVE(claim));
+}
+
+void pl_fit_catalog_remove(struct pl_fit_catalog *catalog, enum pl_fit_shelf shelf, const char *key)
+{
+    struct pl_fit_entry *entry = pl_table_remove(&catalog->shelves[shelf], key);
+    if (entry)
+        catalog->outdated |= entry->readers;
+    entry_free(entry);
+}
+
+void pl_fit_catalog_done(struct pl_fit_catalog *catalog)
+{
+    for (size_t i = 0; i < PL_FIT_SHELF_COUNT; i++)
+        pl_table_clear(&catalog->shelves[i], entry_free);
+    free(catalog->default_class);
+}
+
+const struct pl_fit_entry *pl_fit_catalog_get(struct pl_fit_catalog *catalog,
+                                              enum pl_fit_shelf shelf, const char *key,
+                                              pl_fit_readers reader)
+{
+    struct pl_fit_entry *entry = pl_table_get(&catalog->shelves[shelf], key);
+    if (entry)
+        entry->readers |= reader;
+    else if (key)
+        catalog->missed |= reader;
+    return entry;
+}
+
+struct pl_fit_volume pl_fit_catalog_resolve(struct pl_fit_catalog *catalog,
+                                            const struct pl_fit_mount *mount, pl_fit_readers reader)
+{
+    const struct pl_fit_entry *claim =
+        pl_fit_catalog_get(catalog, PL_FIT_CLAIMS, mount->claim, reader);
+    if (!claim)
+        return mount->volume;
+    const struct pl_fit_entry *bound =
+        pl_fit_catalog_get(catalog, PL_FIT_VOLUMES, claim->volume_name, reader);
+    if (bound)
+        return bound->volume;
+
+    const struct pl_fit_entry *class =
+        pl_fit_catalog_get(catalog, PL_FIT_CLASSES, claim->class_name, reader);
+    struct pl_fit_volume volume = class ? class->volume : claim->volume;
+    volume.handle = claim->volume.handle;
+    return volume;
+}

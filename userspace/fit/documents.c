@@ -1,0 +1,91 @@
+#include "fit/documents.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+int pl_fit_document_fail(const struct pl_fit_document *document, int code, struct pl_error *error)
+{
+    char item[32] = "", identity[sizeof(error->text) / 2] = "";
+    if (document->item)
+        snprintf(item, sizeof(item), ", item %zu", document->item);
+    if (document->kind)
+        snprintf(identity, sizeof(identity), " (%s %s)", document->kind,
+                 pl_json_string_or(document->object, "metadata.name", "without a name"));
+    return pl_fail(error, code, "document %zu%s%s: %s", document->number, item, identity,
+                   error->text);
+}
+
+static int visit_object(const struct pl_fit_document *document, pl_fit_visitor *visit,
+                        void *context, struct pl_error *error)
+{
+    int r;
+    if (!pl_json_is_object(document->object))
+        r = pl_fail(error, -EINVAL, "is not a Kubernetes object in YAML or JSON");
+    else if (!document->kind || !*document->kind)
+        r = pl_fail(error, -EINVAL, "kind: is missing");
+    else
+        r = visit(document, context, error);
+    return r < 0 ? pl_fit_document_fail(document, r, error) : 0;
+}
+
+/* In a PodList from the API server, the items do not say that they are Pods. */
+static int visit_items(const pl_json *items, const char *list_kind, size_t number,
+                       pl_fit_visitor *visit, void *context, struct pl_error *error)
+{
+    char item_kind[64];
+    snprintf(item_kind, sizeof(item_kind), "%.*s", (int)(strlen(list_kind) - strlen("List")),
+             list_kind);
+
+    struct pl_fit_document document = { .number = number };
+    PL_JSON_FOREACH (item, items) {
+        document.object = item;
+        document.kind = pl_json_string_or(item, "kind", *item_kind ? item_kind : NULL);
+        document.item++;
+        int r = visit_object(&document, visit, context, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int pl_fit_documents_visit(const pl_json *documents, pl_fit_visitor *visit, void *context,
+                           struct pl_error *error)
+{
+    size_t number = 0;
+    PL_JSON_FOREACH (root, documents) {
+        struct pl_fit_document document = { root, pl_json_string(root, "kind"), ++number, 0 };
+        const pl_json *items = pl_json_is_array(root) ? root : pl_json_at(root, "items");
+        const char *list_kind = document.kind ?: "List";
+        int r = pl_json_is_array(items) && pl_text_ends_with(list_kind, "List")
+                    ? visit_items(items, list_kind, number, visit, context, error)
+                    : visit_object(&document, visit, context, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Other API groups have kinds called Node and VolumeAttachment too. */
+static bool is_of_group(const pl_json *object, const struct pl_fit_kind *kind)
+{
+    const char *version = pl_json_string_or(object, "apiVersion", "");
+    const char *slash = strchr(version, '/');
+    const char *group = pl_text_after(kind->path, "/apis/");
+    return !slash || (group && strncmp(group, version, (size_t)(slash - version) + 1) == 0);
+}
+
+static int load_object(const struct pl_fit_document *document, void *cluster,
+                       struct pl_error *error)
+{
+    const struct pl_fit_kind *kind = pl_fit_kind_named(document->kind);
+    if (!kind || !is_of_group(document->object, kind))
+        return 0;
+    return pl_fit_cluster_put(cluster, kind, document->object, error);
+}
+
+int pl_fit_documents_load(const pl_json *documents, struct pl_fit_cluster *cluster,
+                          struct pl_error *error)
+{
+    return pl_fit_documents_visit(documents, load_object, cluster, error);
+}

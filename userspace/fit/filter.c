@@ -1,0 +1,211 @@
+#include "fit/filter.h"
+
+#include <string.h>
+
+#include "base/number.h"
+#include "fit/slots.h"
+
+struct trial {
+    const struct pl_fit_demand *demand;
+    const struct pl_fit_node *node;
+    struct pl_fit_findings *findings;
+    struct pl_fit_verdict verdict;
+};
+
+static void refuse(struct trial *trial, struct pl_fit_finding finding)
+{
+    if (trial->verdict.cause == PL_FIT_FITS)
+        trial->verdict.cause = finding.cause;
+    trial->verdict.unresolvable |= finding.unresolvable;
+    if (trial->findings && trial->findings->count < PL_FIT_MAX_FINDINGS)
+        trial->findings->items[trial->findings->count++] = finding;
+}
+
+static void refuse_outright(struct trial *trial, enum pl_fit_cause cause, const char *subject)
+{
+    refuse(trial,
+           (struct pl_fit_finding){ .cause = cause, .unresolvable = true, .subject = subject });
+}
+
+static void refuse_shortage(struct trial *trial, enum pl_fit_cause cause, const char *subject,
+                            pl_amount needed, pl_amount left, pl_amount total)
+{
+    /* The scheduler never calls a count of pods or volumes hopeless. */
+    bool is_count = cause == PL_FIT_TOO_MANY_PODS || cause == PL_FIT_VOLUME_COUNT;
+    refuse(trial, (struct pl_fit_finding){ cause, !is_count && needed > total, subject, needed,
+                                           left, total });
+}
+
+static bool is_refused(const struct trial *trial)
+{
+    return trial->verdict.cause != PL_FIT_FITS;
+}
+
+/* Asking for nothing passes even where the node is overcommitted. */
+static inline void check_resource(struct trial *trial, const char *name, pl_amount request,
+                                  pl_amount requested, pl_amount allocatable)
+{
+    if (request > 0 && request > allocatable - requested)
+        refuse_shortage(trial, PL_FIT_INSUFFICIENT, name, request, allocatable - requested,
+                        allocatable);
+}
+
+static void check_resources(struct trial *trial)
+{
+    const struct pl_fit_node *node = trial->node;
+    const struct pl_fit_resources *pod = &trial->demand->pod->requests;
+    const struct pl_fit_resources *requested = &node->totals.requested;
+    const struct pl_fit_resources *allocatable = &node->facts.allocatable;
+
+    if (node->totals.pod_count >= node->facts.max_pods)
+        refuse_shortage(trial, PL_FIT_TOO_MANY_PODS, "pods", 1,
+                        node->facts.max_pods - node->totals.pod_count, node->facts.max_pods);
+    check_resource(trial, PL_CPU, pod->cpu, requested->cpu, allocatable->cpu);
+    check_resource(trial, PL_MEMORY, pod->memory, requested->memory, allocatable->memory);
+    check_resource(trial, PL_EPHEMERAL_STORAGE, pod->storage, requested->storage,
+                   allocatable->storage);
+    for (size_t i = 0; i < trial->demand->scalar_count; i++) {
+        const struct pl_fit_scalar *scalar = &trial->demand->scalars[i];
+        check_resource(trial, scalar->name->text, scalar->amount,
+                       pl_fit_scalar(requested, scalar->name),
+                       pl_fit_scalar(allocatable, scalar->name));
+    }
+}
+
+/* A volume needs no new slot if one of `witnesses` sees it on the node. */
+static int64_t count_new_volumes(const struct pl_fit_node *node,
+                                 const struct pl_fit_driver_demand *wanted, unsigned witnesses)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < wanted->count; i++)
+        count += pl_fit_takes_slot(node, &wanted->volumes[i]) &&
+                 !(pl_fit_witnesses(node, &wanted->volumes[i]) & witnesses);
+    return count;
+}
+
+static void check_slot_count(struct trial *trial, enum pl_fit_cause cause,
+                             const struct pl_fit_driver_demand *wanted,
+                             struct pl_fit_slot_count slots, unsigned witnesses)
+{
+    int64_t left = slots.limit - slots.used;
+    if ((int64_t)wanted->count <= left)
+        return;
+    int64_t needed = count_new_volumes(trial->node, wanted, witnesses);
+    if (needed > 0 && needed > left)
+        refuse_shortage(trial, cause, wanted->driver->text, needed, left, slots.limit);
+}
+
+/* The scheduler counts a pod's volume twice where only an attachment holds it, and so do we. */
+static void check_volume_limits(struct trial *trial)
+{
+    for (size_t i = 0; i < trial->demand->driver_count; i++) {
+        const struct pl_fit_driver_demand *wanted = &trial->demand->drivers[i];
+        const struct pl_fit_slots *slots = pl_fit_slots_of(trial->node, wanted->driver);
+        if (slots)
+            check_slot_count(trial, PL_FIT_VOLUME_COUNT, wanted, slots->upstream, PL_FIT_BY_POD);
+    }
+}
+
+static void check_volume_binding(struct trial *trial)
+{
+    const char *selected = trial->demand->selected_node;
+    if (selected && strcmp(selected, trial->node->name) != 0)
+        refuse_outright(trial, PL_FIT_PINNED_ELSEWHERE, selected);
+    else if (trial->demand->volume_is_gone)
+        refuse_outright(trial, PL_FIT_VOLUME_GONE, NULL);
+}
+
+static void check_upstream(struct trial *trial)
+{
+    if (trial->demand->refusal)
+        refuse_outright(trial, PL_FIT_POD_REFUSED, trial->demand->refusal);
+    if (!is_refused(trial))
+        check_resources(trial);
+    if (!is_refused(trial))
+        check_volume_limits(trial);
+    if (!is_refused(trial))
+        check_volume_binding(trial);
+}
+
+/* A pod that needs no space may go where all is promised, but not where the kubelet is evicting. */
+static void check_disk(struct trial *trial, const struct pl_fit_disk *disk)
+{
+    int64_t need = trial->demand->need_bytes[disk->roles];
+    if (need > 0 ? need > pl_fit_headroom(disk) : disk->free_bytes < 0)
+        refuse_shortage(trial, disk->roles & PL_ROLE_NODEFS ? PL_FIT_DISK : PL_FIT_IMAGE_DISK,
+                        pl_fit_disk_name(disk), need, pl_fit_headroom(disk), disk->size_bytes);
+    if (disk->inodes > 0 && disk->headroom_inodes < PL_FIT_POD_INODES)
+        refuse_shortage(trial, PL_FIT_INODES, pl_fit_disk_name(disk), PL_FIT_POD_INODES,
+                        disk->headroom_inodes, disk->inodes);
+}
+
+static void check_driver(struct trial *trial, const struct pl_fit_driver_demand *wanted, bool fresh)
+{
+    const struct pl_fit_slots *slots = pl_fit_slots_of(trial->node, wanted->driver);
+    struct pl_fit_slot_count count = { .limit = PL_REPORT_UNKNOWN };
+    if (slots)
+        count = fresh ? slots->measured : slots->api;
+
+    if (count.limit != PL_REPORT_UNKNOWN)
+        check_slot_count(trial, PL_FIT_SLOTS, wanted, count,
+                         PL_FIT_BY_API | (fresh ? PL_FIT_BY_REPORT : 0));
+    else if (wanted->driver->is_csi_driver && count_new_volumes(trial->node, wanted, 0) > 0)
+        refuse_outright(trial, PL_FIT_DRIVER_ABSENT, wanted->driver->text);
+}
+
+static bool needs_slots(const struct pl_fit_demand *demand)
+{
+    for (size_t i = 0; i < demand->driver_count; i++)
+        if (demand->drivers[i].driver->is_csi_driver)
+            return true;
+    return false;
+}
+
+static void check_measured(struct trial *trial, int64_t now_ns)
+{
+    const struct pl_fit_demand *demand = trial->demand;
+    enum pl_fit_freshness freshness = pl_fit_freshness(trial->node, demand->policy, now_ns);
+    const struct pl_fit_disks *disks = pl_fit_disks(trial->node, freshness);
+    bool needs_disk = demand->need_bytes[PL_ROLE_NODEFS | PL_ROLE_IMAGEFS] > 0;
+
+    if (freshness != PL_FIT_FRESH && demand->policy->on_stale == PL_FIT_REFUSE) {
+        if (needs_disk || needs_slots(demand))
+            refuse_outright(trial, PL_FIT_NO_REPORT, NULL);
+        return;
+    }
+    if (disks->count == 0 && needs_disk)
+        refuse_outright(trial, PL_FIT_DISK_UNKNOWN, NULL);
+    for (size_t i = 0; i < disks->count; i++)
+        check_disk(trial, &disks->items[i]);
+    for (size_t i = 0; i < demand->driver_count; i++)
+        check_driver(trial, &demand->drivers[i], freshness == PL_FIT_FRESH);
+}
+
+struct pl_fit_verdict pl_fit_check(const struct pl_fit_demand *demand,
+                                   const struct pl_fit_node *node, int64_t now_ns,
+                                   struct pl_fit_findings *findings)
+{
+    struct trial trial = { .demand = demand, .node = node, .findings = findings };
+    enum pl_fit_layers layers = demand->policy->layers;
+    if (findings)
+        findings->count = 0;
+
+    if (layers != PL_FIT_MEASURED_ONLY)
+        check_upstream(&trial);
+    /* The kubelet admits critical pods under pressure, and a node's own agents are among them. */
+    if (layers != PL_FIT_UPSTREAM_ONLY && !is_refused(&trial) && !demand->pod->critical)
+        check_measured(&trial, now_ns);
+    return trial.verdict;
+}
+
+enum pl_fit_freshness pl_fit_freshness(const struct pl_fit_node *node,
+                                       const struct pl_fit_policy *policy, int64_t now_ns)
+{
+    const struct pl_fit_totals *totals = &node->totals;
+    if (totals->measured.count == 0)
+        return PL_FIT_MISSING;
+    int64_t expires_ns = policy->stale_after_ns > 0
+                             ? pl_add_saturating(totals->observed_ns, policy->stale_after_ns)
+                             : totals->expires_ns;
+    return now_ns > expires_ns ? PL_FIT_STALE : PL_FIT_FRESH;
+}

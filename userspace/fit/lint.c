@@ -1,0 +1,155 @@
+#include "fit/lint.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "kube/resources.h"
+
+#define LONGEST_SLIP 32
+
+enum shape {
+    ANY,
+    MAPPING,
+    LIST, /* of mappings */
+    RESOURCE_LIST,
+    MISPLACED,
+};
+
+/* A table ends with an empty field. Keys that it lacks pass, unless they are close to one of its
+ * own: later releases of Kubernetes add fields. */
+struct field {
+    const char *key;
+    enum shape shape;
+    const struct field *fields;
+    const char *home; /* where a misplaced field belongs */
+};
+
+static const struct field resources[] = {
+    { .key = "requests", .shape = RESOURCE_LIST },
+    { .key = "limits", .shape = RESOURCE_LIST },
+    { .key = PL_CPU, .shape = MISPLACED, .home = "requests or limits" },
+    { .key = PL_MEMORY, .shape = MISPLACED, .home = "requests or limits" },
+    { .key = PL_EPHEMERAL_STORAGE, .shape = MISPLACED, .home = "requests or limits" },
+    { 0 },
+};
+
+static const struct field container[] = {
+    { .key = "resources", .shape = MAPPING, .fields = resources },
+    { .key = "restartPolicy" },
+    { .key = "requests", .shape = MISPLACED, .home = "resources" },
+    { .key = "limits", .shape = MISPLACED, .home = "resources" },
+    { .key = "volumes", .shape = MISPLACED, .home = "the pod's spec" },
+    { 0 },
+};
+
+static const struct field empty_dir[] = { { .key = "sizeLimit" }, { .key = "medium" }, { 0 } };
+static const struct field claim[] = { { .key = "claimName" }, { 0 } };
+
+static const struct field volume[] = {
+    { .key = "emptyDir", .shape = MAPPING, .fields = empty_dir },
+    { .key = "persistentVolumeClaim", .shape = MAPPING, .fields = claim },
+    { .key = "ephemeral", .shape = MAPPING },
+    { .key = "sizeLimit", .shape = MISPLACED, .home = "emptyDir" },
+    { .key = "claimName", .shape = MISPLACED, .home = "persistentVolumeClaim" },
+    { 0 },
+};
+
+static const struct field spec[] = {
+    { .key = "containers", .shape = LIST, .fields = container },
+    { .key = "initContainers", .shape = LIST, .fields = container },
+    { .key = "volumes", .shape = LIST, .fields = volume },
+    { .key = "resources", .shape = MAPPING, .fields = resources },
+    { .key = "overhead", .shape = RESOURCE_LIST },
+    { 0 },
+};
+
+static const struct field pod_fields[] = {
+    { .key = "spec", .shape = MAPPING, .fields = spec },
+    { .key = "volumes", .shape = MISPLACED, .home = "spec" },
+    { 0 },
+};
+
+static bool is_slip_for(const char *key, const char *right)
+{
+    return strlen(key) <= LONGEST_SLIP &&
+           (strcasecmp(key, right) == 0 || pl_text_distance(key, right) <= strlen(right) / 4);
+}
+
+static int lint_resource_names(const pl_json *list, struct pl_error *error)
+{
+    PL_JSON_FOREACH (entry, list) {
+        const char *name = pl_json_key(entry);
+        if (strcmp(name, PL_CPU) != 0 && strcmp(name, PL_MEMORY) != 0 &&
+            strcmp(name, PL_EPHEMERAL_STORAGE) != 0 && !pl_resource_is_scalar(name))
+            return pl_fail(error, -EINVAL,
+                           ".%s: is not a resource: write cpu, memory, ephemeral-storage, "
+                           "hugepages-SIZE or DOMAIN/NAME",
+                           name);
+    }
+    return 0;
+}
+
+static int lint_mapping(const pl_json *mapping, const struct field *fields, struct pl_error *error);
+
+static int lint_list(const pl_json *list, const struct field *fields, struct pl_error *error)
+{
+    if (!pl_json_is_array(list))
+        return pl_fail(error, -EINVAL, ": must be a list");
+    size_t index = 0;
+    PL_JSON_FOREACH (item, list) {
+        int r = lint_mapping(item, fields, error);
+        if (r < 0)
+            return pl_fail(error, r, "[%zu]%s", index, error->text);
+        index++;
+    }
+    return 0;
+}
+
+static int lint_value(const pl_json *value, const struct field *field, struct pl_error *error)
+{
+    if (field->shape == ANY || pl_json_is_null(value))
+        return 0;
+    if (field->shape == MISPLACED)
+        return pl_fail(error, -EINVAL, ": belongs under %s", field->home);
+    if (field->shape == LIST)
+        return lint_list(value, field->fields, error);
+    int r = lint_mapping(value, field->fields, error);
+    return r == 0 && field->shape == RESOURCE_LIST ? lint_resource_names(value, error) : r;
+}
+
+static int lint_member(const pl_json *member, const struct field *fields, struct pl_error *error)
+{
+    for (const struct field *field = fields; field && field->key; field++) {
+        if (strcmp(pl_json_key(member), field->key) == 0)
+            return lint_value(member, field, error);
+        if (field->shape != MISPLACED && is_slip_for(pl_json_key(member), field->key))
+            return pl_fail(error, -EINVAL, ": is not a field; did you mean %s?", field->key);
+    }
+    return 0;
+}
+
+static int lint_mapping(const pl_json *mapping, const struct field *fields, struct pl_error *error)
+{
+    if (!pl_json_is_object(mapping))
+        return pl_fail(error, -EINVAL, ": must be a mapping");
+    PL_JSON_FOREACH (member, mapping) {
+        int r = lint_member(member, fields, error);
+        if (r < 0)
+            return pl_fail(error, r, ".%s%s", pl_json_key(member), error->text);
+    }
+    return 0;
+}
+
+int pl_fit_lint_pod(const pl_json *pod, struct pl_error *error)
+{
+    int r = pl_json_is_object(pod) ? lint_mapping(pod, pod_fields, error) : 0;
+    if (r < 0)
+        return pl_fail(error, r, "%s", error->text + strlen("."));
+    if (!pl_json_first(pl_json_at(pod, "spec.containers")))
+        return pl_fail(error, -EINVAL, "spec.containers: is missing or empty");
+    if (pl_json_at(pod, "spec.resources.requests." PL_EPHEMERAL_STORAGE) ||
+        pl_json_at(pod, "spec.resources.limits." PL_EPHEMERAL_STORAGE))
+        return pl_fail(error, -EINVAL,
+                       "spec.resources: cannot name ephemeral-storage; put it on a container");
+    return 0;
+}
