@@ -1,0 +1,34 @@
+/* The scheduler's requests, and our replies. */
+#pragma once
+
+#include "fit/filter.h"
+
+struct pl_candidate {
+    const char *name;
+    const pl_json *object;    /* the Node, if the scheduler sent whole ones */
+    struct pl_fit_node *node; /* NULL if the watch has not shown it */
+    struct pl_fit_verdict verdict;
+    int score;
+};
+
+/* The arguments of filter and prioritize. They borrow from the JSON. */
+struct pl_offer {
+    const pl_json *pod;
+    bool by_name; /* the scheduler has nodeCacheCapable set */
+    struct pl_candidate *candidates;
+    size_t count;
+};
+
+struct pl_bind_request {
+    struct pl_fit_key pod;
+    const char *node;
+};
+
+int pl_offer_from_json(const pl_json *arguments, struct pl_offer *ret, struct pl_error *error);
+void pl_offer_done(struct pl_offer *offer);
+int pl_bind_request_from_json(const pl_json *arguments, struct pl_bind_request *ret,
+                              struct pl_error *error);
+
+/* New strings. */
+int pl_offer_filter_reply(const struct pl_offer *offer, char **ret, size_t *ret_size);
+int pl_offer_priority_reply(const struct pl_offer *offer, char **ret, size_t *ret_size);

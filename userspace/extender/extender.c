@@ -1,0 +1,231 @@
+#include "extender/extender.h"
+
+#include <string.h>
+
+#include "fit/ledger.h"
+#include "fit/reason.h"
+#include "fit/score.h"
+
+/* For a pod that is probably on its way to a node. */
+#define LIKELY_TTL_NS (30 * PL_SECOND)
+/* For one that is: the watch ends it, and the time is only a backstop. */
+#define CERTAIN_TTL_NS (10 * PL_MINUTE)
+#define WAKES_PER_TICK 32
+/* With fewer nodes than this, the scheduler offers all that pass its own filters. */
+#define SMALLEST_SAMPLE 100
+#define EXTENDER_MAX_SCORE 10
+
+void pl_extender_init(struct pl_extender *extender, const struct pl_fit_policy *policy)
+{
+    *extender = (struct pl_extender){ .cluster.storage_only = true, .policy = *policy };
+    extender->policy.layers = PL_FIT_MEASURED_ONLY;
+}
+
+void pl_extender_done(struct pl_extender *extender)
+{
+    pl_waiters_done(&extender->waiters);
+    pl_fit_cluster_done(&extender->cluster);
+}
+
+static bool was_refused_by_us(const pl_json *pod)
+{
+    PL_JSON_FOREACH (condition, pl_json_at(pod, "status.conditions")) {
+        if (!pl_json_string_is(condition, "reason", "Unschedulable"))
+            continue;
+        const char *message = pl_json_string_or(condition, "message", "");
+        for (enum pl_fit_cause cause = PL_FIT_FIRST_MEASURED_CAUSE; cause < PL_FIT_CAUSE_COUNT;
+             cause++)
+            if (strstr(message, pl_fit_cause_reason(cause)))
+                return true;
+    }
+    return false;
+}
+
+int pl_extender_observe(struct pl_extender *extender, const struct pl_fit_kind *kind,
+                        const pl_json *object, bool catching_up, struct pl_moment now,
+                        struct pl_error *error)
+{
+    int r = pl_fit_cluster_put(&extender->cluster, kind, object, error);
+    if (r < 0 || !catching_up || !was_refused_by_us(object))
+        return r;
+    struct pl_waiter *waiter =
+        pl_waiters_enrol(&extender->waiters, object, &extender->cluster, now);
+    if (waiter)
+        pl_waiter_retry(waiter);
+    return 0;
+}
+
+/* A node that the watch has not shown yet is one of which nothing is known. */
+static const struct pl_fit_node *or_blank(const struct pl_fit_node *node)
+{
+    static const struct pl_fit_node blank = { .name = "" };
+    return node ?: &blank;
+}
+
+static int demand_of(struct pl_extender *extender, const struct pl_fit_pod *pod,
+                     struct pl_fit_demand *ret, struct pl_error *error)
+{
+    if (pl_fit_cluster_settle(&extender->cluster) < 0 ||
+        pl_fit_demand_init(&extender->cluster, pod, NULL, &extender->policy, ret) < 0)
+        return pl_fail(error, -ENOMEM, "%m");
+    return 0;
+}
+
+static int prepare(struct pl_extender *extender, struct pl_offer *offer, struct pl_fit_pod *pod,
+                   struct pl_fit_demand *demand, struct pl_error *error)
+{
+    int r = pl_fit_pod_from_json(&extender->cluster.names, offer->pod, PL_FIT_STORAGE, pod, error);
+    if (r == 0)
+        r = demand_of(extender, pod, demand, error);
+    for (size_t i = 0; r == 0 && i < offer->count; i++)
+        offer->candidates[i].node =
+            pl_fit_cluster_node(&extender->cluster, offer->candidates[i].name);
+    return r;
+}
+
+/* The scheduler offers a large cluster's nodes a sample at a time, and gives up on the pod if the
+ * whole sample is refused. It is called back for as long as new nodes keep coming. */
+static void enrol_waiter(struct pl_extender *extender, const struct pl_offer *offer,
+                         struct pl_moment now)
+{
+    struct pl_waiter *waiter =
+        pl_waiters_enrol(&extender->waiters, offer->pod, &extender->cluster, now);
+    bool may_be_sample =
+        offer->count >= SMALLEST_SAMPLE && offer->count < pl_table_count(&extender->cluster.nodes);
+    for (size_t i = 0; waiter && i < offer->count; i++) {
+        const struct pl_fit_node *node = offer->candidates[i].node;
+        if (!node || (pl_waiter_refused_by(waiter, node) && may_be_sample))
+            pl_waiter_retry(waiter);
+    }
+}
+
+/* With one node left the scheduler has no choice to make, so the place can be held before its
+ * volumes are provisioned there, and without our being the binder. */
+static int hold_only_choice(struct pl_extender *extender, const char *uid, struct pl_fit_node *node,
+                            struct pl_moment now)
+{
+    struct pl_fit_resident *resident = pl_table_get(&extender->cluster.residents, uid);
+    if (!node || !resident || resident->known_until_ns || pl_fit_is_bound(resident))
+        return 0;
+    return pl_fit_ledger_reserve(&extender->cluster, resident, node,
+                                 now.monotonic_ns + LIKELY_TTL_NS);
+}
+
+static int follow_up(struct pl_extender *extender, const struct pl_offer *offer, const char *uid,
+                     struct pl_moment now)
+{
+    struct pl_fit_node *last_passed = NULL;
+    size_t passed = 0;
+    for (size_t i = 0; i < offer->count; i++) {
+        enum pl_fit_cause cause = offer->candidates[i].verdict.cause;
+        extender->counters.refusals_total[cause]++;
+        if (cause == PL_FIT_FITS) {
+            last_passed = offer->candidates[i].node;
+            passed++;
+        }
+    }
+    if (passed == 0) {
+        enrol_waiter(extender, offer, now);
+        return 0;
+    }
+    pl_waiters_remove(&extender->waiters, uid);
+    return passed == 1 ? hold_only_choice(extender, uid, last_passed, now) : 0;
+}
+
+int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, bool may_bind,
+                       struct pl_moment now, struct pl_error *error)
+{
+    PL_AUTO(pl_fit_pod_done) struct pl_fit_pod pod = { 0 };
+    PL_AUTO(pl_fit_demand_done) struct pl_fit_demand demand = { 0 };
+    const char *uid = pl_json_string(offer->pod, "metadata.uid");
+    extender->counters.filters_total++;
+
+    /* The scheduler is starting over with this pod, which must not stand in its own way. */
+    struct pl_fit_resident *resident = pl_table_get(&extender->cluster.residents, uid);
+    if (resident)
+        pl_fit_ledger_release(&extender->cluster, resident);
+
+    int r = prepare(extender, offer, &pod, &demand, error);
+    if (r == 0 && may_bind && uid)
+        r = pl_fit_ledger_admit(&extender->cluster, offer->pod, now.monotonic_ns, &resident, error);
+    if (r < 0)
+        return r;
+    for (struct pl_candidate *it = offer->candidates; it < offer->candidates + offer->count; it++)
+        it->verdict = pl_fit_check(&demand, or_blank(it->node), now.realtime_ns, NULL);
+    r = follow_up(extender, offer, uid, now);
+    return r < 0 ? pl_fail(error, r, "%m") : 0;
+}
+
+int pl_extender_prioritize(struct pl_extender *extender, struct pl_offer *offer,
+                           struct pl_moment now, struct pl_error *error)
+{
+    PL_AUTO(pl_fit_pod_done) struct pl_fit_pod pod = { 0 };
+    PL_AUTO(pl_fit_demand_done) struct pl_fit_demand demand = { 0 };
+    extender->counters.priorities_total++;
+    int r = prepare(extender, offer, &pod, &demand, error);
+    if (r < 0)
+        return r;
+    for (struct pl_candidate *it = offer->candidates; it < offer->candidates + offer->count; it++) {
+        int64_t score = pl_fit_score_headroom(&demand, or_blank(it->node), now.realtime_ns);
+        it->score = (int)((score * EXTENDER_MAX_SCORE + PL_FIT_MAX_SCORE / 2) / PL_FIT_MAX_SCORE);
+    }
+    return 0;
+}
+
+static int reserve(struct pl_extender *extender, const struct pl_bind_request *request,
+                   struct pl_moment now, struct pl_error *error)
+{
+    struct pl_fit_cluster *cluster = &extender->cluster;
+    struct pl_fit_resident *resident = pl_table_get(&cluster->residents, request->pod.uid);
+    if (!resident)
+        return pl_fail(error, -ENOENT, "no pending pod has the UID %s", request->pod.uid);
+    if (pl_fit_is_bound(resident))
+        return pl_fail(error, -EEXIST, "the pod is bound to %s already", resident->node->name);
+
+    PL_AUTO(pl_fit_demand_done) struct pl_fit_demand demand = { 0 };
+    pl_fit_ledger_release(cluster, resident);
+    int r = demand_of(extender, &resident->pod, &demand, error);
+    if (r < 0)
+        return r;
+    struct pl_fit_node *node = pl_fit_cluster_node(cluster, request->node);
+    if (!node)
+        return pl_fail(error, -ENOENT, "no node is named %s", request->node);
+    enum pl_fit_cause cause = pl_fit_check(&demand, node, now.realtime_ns, NULL).cause;
+    if (cause != PL_FIT_FITS)
+        return pl_fail(error, -ENOSPC, "the pod no longer fits %s: %s", request->node,
+                       pl_fit_cause_reason(cause));
+    r = pl_fit_ledger_reserve(cluster, resident, node, now.monotonic_ns + CERTAIN_TTL_NS);
+    return r < 0 ? pl_fail(error, r, "%m") : 0;
+}
+
+int pl_extender_begin_bind(struct pl_extender *extender, const struct pl_bind_request *request,
+                           struct pl_moment now, struct pl_error *error)
+{
+    int r = reserve(extender, request, now, error);
+    extender->counters.binds_total[PL_BIND_VETOED] += r < 0;
+    return r;
+}
+
+void pl_extender_end_bind(struct pl_extender *extender, const char *uid,
+                          enum pl_bind_outcome outcome, struct pl_moment now)
+{
+    struct pl_fit_resident *resident = pl_table_get(&extender->cluster.residents, uid);
+    extender->counters.binds_total[outcome]++;
+    if (!resident || !resident->reserved_until_ns)
+        return;
+    if (outcome == PL_BIND_REJECTED)
+        pl_fit_ledger_release(&extender->cluster, resident);
+    else if (outcome == PL_BIND_UNKNOWN)
+        resident->reserved_until_ns = now.monotonic_ns + LIKELY_TTL_NS;
+}
+
+void pl_extender_tick(struct pl_extender *extender, struct pl_moment now, pl_wake *wake,
+                      void *context)
+{
+    pl_fit_ledger_expire(&extender->cluster, now.monotonic_ns);
+    if (pl_fit_cluster_settle(&extender->cluster) < 0)
+        return;
+    pl_waiters_wake(&extender->waiters,
+                    (struct pl_wake_round){ &extender->cluster, &extender->policy, now,
+                                            WAKES_PER_TICK, wake, context });
+}
