@@ -18,7 +18,8 @@ BPF_ARCH ?= $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wconversion -Wno-unused-parameter -Werror \
 	-D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(shell uname -m)-linux-gnu
-SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=build/skeletons/%.skel.h)
+BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=build/bpf/$(BPF_ARCH)/%.o)
+SKELETONS := build/skeletons/probes.skel.h
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -37,11 +38,10 @@ build/bpf/$(BPF_ARCH)/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 
-# Passing the object through bpftool's linker drops its DWARF, which the binary need not carry.
-build/skeletons/%.skel.h: build/bpf/$(BPF_ARCH)/%.bpf.o
+$(SKELETONS): $(BPF_OBJECTS)
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen object $(@D)/$*.o $<
-	$(BPFTOOL) gen skeleton $(@D)/$*.o name pl_$*_bpf >$@
+	$(BPFTOOL) gen object $(@D)/probes.o $^
+	$(BPFTOOL) gen skeleton $(@D)/probes.o name pl_probes_bpf >$@
 
 clean:
 	rm -rf build

@@ -25,6 +25,7 @@ struct pl_gauge;
 /* ---- The meter ---- */
 
 struct pl_meter_options {
+    const char *only_for_path; /* load only the probes that this path needs; NULL for all */
     bool walk_only;            /* load no probes */
     int64_t max_scopes;        /* counted by probes; further ones are walked */
     int64_t max_inodes;        /* entries in the kernel's inode map */

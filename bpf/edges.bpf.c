@@ -1,0 +1,165 @@
+/* No tracepoint names both an inode and the directory that it joins. The locks do: a task that
+ * links or renames holds the directories' locks, and each directory has its own event first. So
+ * the directories that a task last touched, if it still holds their locks, are where it is working.
+ *
+ * Whatever may have left a scope stops counting at once, and a rescan finds what has arrived. */
+#include "edges.h"
+
+static __always_inline void note_directory(const struct facts *facts, bool is_tracked)
+{
+    struct task_notes *noted = task_notes(is_tracked || facts->renaming);
+    if (!noted || noted->directories[0] == facts->address)
+        return;
+    for (int i = NOTED_DIRECTORIES - 1; i > 0; i--)
+        noted->directories[i] = noted->directories[i - 1];
+    noted->directories[0] = facts->address;
+}
+
+static __always_inline struct inode *if_still_locked(__u64 address)
+{
+    struct inode *directory = (struct inode *)address;
+    return directory && inode_is_locked_by_current(directory, false) ? directory : NULL;
+}
+
+/* The entry of the directory in which the current task is making or removing a name. */
+static __always_inline struct pl_inode_entry *working_directory(void)
+{
+    struct task_notes *noted = task_notes(false);
+    struct inode *directory = noted ? if_still_locked(noted->directories[0]) : NULL;
+    return directory ? entry_of(directory, false) : NULL;
+}
+
+/* O_TMPFILE locks no directory, but the path walk that found it is still on the task. */
+static __always_inline struct pl_inode_entry *tmpfile_directory(const struct facts *facts)
+{
+    struct task_struct *task = current_task();
+    struct inode *directory = BPF_CORE_READ(task, nameidata, inode);
+    if (!directory)
+        return NULL;
+    struct dentry *upper = upper_dentry(directory);
+    if (upper)
+        directory = BPF_CORE_READ(upper, d_inode);
+    if (!is_directory(directory, false) ||
+        BPF_CORE_READ(directory, i_sb, s_dev) != facts->key.device)
+        return NULL;
+    return entry_of(directory, false);
+}
+
+__noinline int edges_follow_birth(const struct facts *facts)
+{
+    struct pl_inode_entry *directory = working_directory();
+    if (!directory && facts && facts->links == 0)
+        directory = tmpfile_directory(facts);
+    return directory && adopt_newborn(facts, directory);
+}
+
+static __always_inline void let_go(const struct facts *facts, struct pl_scope_slot *scope)
+{
+    ledger_forget(&facts->key);
+    ask_for_rescan(scope);
+}
+
+__noinline int edges_follow_links(const struct facts *facts, struct pl_inode_entry *entry)
+{
+    struct pl_scope_slot *scope = live_scope(entry);
+    if (!facts || !entry || !scope)
+        return 0;
+
+    /* Only the task that holds the inode's lock can be the one changing its links. */
+    __s8 change = (__s8)((__u8)facts->links - entry->links);
+    if (change == 0 || (!facts->locked && facts->links > 0))
+        return 0;
+    entry->links = (__u8)facts->links;
+    if (facts->links == 0)
+        return 0;
+
+    if (change < 0) {
+        if (entry->charge.linked_outside)
+            let_go(facts, scope);
+        return 0;
+    }
+    struct pl_inode_entry *directory = working_directory();
+    if (directory && directory->scope == entry->scope)
+        return 0;
+    ask_for_rescan(live_scope(directory));
+    if (facts->links == 1)
+        return ledger_forget(&facts->key);
+    return ledger_set_flags(entry, CHARGE_BITS(.linked_outside = 1), ~0ULL);
+}
+
+/* Whether a directory that this rename has locked lies in a scope other than `scope_id`. */
+__noinline int edges_lies_elsewhere(__u64 address, __u32 scope_id)
+{
+    struct inode *directory = if_still_locked(address);
+    if (!directory)
+        return false;
+
+    struct pl_inode_entry *entry = entry_of(directory, false);
+    struct pl_scope_slot *scope = live_scope(entry);
+    if ((scope ? entry->scope : 0) == scope_id)
+        return false;
+    ask_for_rescan(scope);
+    return true;
+}
+
+/* Of a crossing rename's two parents only one is in the scope, so a directory below that one is
+ * what moves. */
+static __always_inline bool is_below_a_parent(const struct facts *facts, __u32 scope_id)
+{
+    struct dentry *alias = first_alias((struct inode *)facts->address);
+    struct inode *parent = if_still_locked((__u64)BPF_CORE_READ(alias, d_parent, d_inode));
+    struct pl_inode_entry *entry = parent ? entry_of(parent, false) : NULL;
+    return entry && entry->scope == scope_id && (__u64)parent != facts->address;
+}
+
+__noinline int edges_follow_rename(const struct facts *facts)
+{
+    struct task_notes *noted = task_notes(false);
+    if (!facts || !noted)
+        return 0;
+
+    struct pl_inode_entry *entry = entry_for(facts);
+    struct pl_scope_slot *scope = live_scope(entry);
+    __u32 scope_id = scope ? entry->scope : 0;
+    int crossings = 0;
+    for (int i = 0; i < NOTED_DIRECTORIES; i++)
+        crossings += edges_lies_elsewhere(noted->directories[i], scope_id);
+    if (!crossings || !scope || facts->links == 0)
+        return 0;
+
+    if (!facts->is_directory)
+        ledger_forget(&facts->key);
+    else if (is_below_a_parent(facts, scope_id))
+        __sync_fetch_and_add(&scope->doubts_raised, 1);
+    ask_for_rescan(scope);
+    return 0;
+}
+
+static __always_inline bool is_vouched_for(const struct pl_inode_entry *entry)
+{
+    struct pl_scope_slot *scope = live_scope(entry);
+    return scope && entry->charge.epoch == scope->epoch;
+}
+
+__noinline int edges_follow(const struct facts *facts)
+{
+    if (!facts)
+        return 0;
+
+    struct pl_inode_entry *entry = entry_for(facts);
+    if (!entry && facts->newborn && edges_follow_birth(facts))
+        return 0;
+    if ((shared.scans_running || facts->links == 0) && !is_vouched_for(entry) &&
+        adopt_touched(facts))
+        entry = entry_for(facts);
+
+    if (facts->is_directory) {
+        if (facts->locked)
+            note_directory(facts, entry != NULL);
+    } else if (entry) {
+        edges_follow_links(facts, entry);
+    } else if (facts->locked && facts->links > 0 && !facts->renaming) {
+        ask_for_rescan(live_scope(working_directory()));
+    }
+    return facts->renaming && edges_follow_rename(facts);
+}

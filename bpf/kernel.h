@@ -1,0 +1,301 @@
+/* The few kernel types that the probes read, and every difference between kernels. Offsets come
+ * from the running kernel's BTF, so order and omitted fields do not matter. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/errno.h>
+#include <linux/magic.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define S_IFMT 0170000
+#define S_IFDIR 0040000
+#define S_IFREG 0100000
+#define SIGKILL 9
+#define RWSEM_WRITER_LOCKED 1
+#define LOCK_OWNER_FLAGS 7UL
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    __s64 counter;
+} atomic64_t;
+
+struct rw_semaphore {
+    atomic64_t count;
+    atomic64_t owner;
+};
+
+struct mutex {
+    atomic64_t owner;
+};
+
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct hlist_bl_node {
+    struct hlist_bl_node **pprev;
+};
+
+struct super_block {
+    __u32 s_dev;
+    unsigned long s_magic;
+    void *s_fs_info;
+    struct mutex s_vfs_rename_mutex;
+};
+
+struct inode {
+    __u16 i_mode;
+    __u8 i_blkbits;
+    __u32 i_nlink;
+    __u32 i_generation;
+    unsigned long i_ino;
+    __s64 i_size;
+    __u64 i_blocks;
+    struct super_block *i_sb;
+    struct rw_semaphore i_rwsem;
+    struct hlist_head i_dentry;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct inode *d_inode;
+    struct hlist_bl_node d_hash;
+    struct hlist_node d_alias;
+};
+
+/* Through 6.x the alias link sits in a named union. */
+struct dentry___named_union {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+};
+
+struct fdtable {
+    __u32 max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct nameidata {
+    struct inode *inode;
+};
+
+struct address_space {
+    struct inode *host;
+};
+
+struct folio {
+    unsigned long index;
+};
+
+struct page {
+    unsigned long index;
+};
+
+struct ovl_inode {
+    struct inode vfs_inode;
+    struct dentry *__upperdentry;
+};
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
+};
+
+struct upid {
+    int nr;
+};
+
+struct pid {
+    __u32 level;
+    struct upid numbers[1];
+};
+
+struct task_struct {
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct files_struct *files;
+    struct nameidata *nameidata;
+    struct css_set *cgroups;
+};
+
+struct pt_regs {
+#if defined(__TARGET_ARCH_x86)
+    unsigned long orig_ax, dx, r10;
+#elif defined(__TARGET_ARCH_arm64)
+    __u64 regs[31];
+    __s32 syscallno;
+#endif
+};
+
+struct ext4_inode_info {
+    struct inode vfs_inode;
+    struct rw_semaphore i_data_sem;
+    unsigned long i_flags;
+    __u32 i_reserved_data_blocks;
+};
+
+struct ext4_sb_info {
+    __u32 s_cluster_bits;
+};
+
+struct xfs_ifork {
+    __s64 if_bytes;
+    int if_height;
+    void *if_data;
+};
+
+/* Before 6.8 the extent tree's root sits in a union. */
+struct xfs_ifork___union {
+    union {
+        void *if_root;
+    } if_u1;
+};
+
+struct xfs_inode {
+    struct inode i_vnode;
+    struct xfs_ifork i_df;
+    struct xfs_ifork *i_cowfp;
+    struct rw_semaphore i_lock;
+    unsigned long i_flags;
+    __u64 i_delayed_blks;
+    __u64 i_nblocks;
+    __u16 i_diflags;
+};
+
+/* Before 6.9 the inode lock has a wrapper. */
+struct xfs_inode___mrlock {
+    struct {
+        struct rw_semaphore mr_lock;
+    } i_lock;
+};
+
+#pragma clang attribute pop
+
+enum cgroup_subsys_id {
+    pids_cgrp_id
+};
+
+/* A tracepoint's own arguments can be dereferenced, which is several times cheaper than the
+ * helper call that any other pointer needs. `direct` must be a constant. */
+#define FIELD(direct, pointer, field) ((direct) ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
+#define OUTER(pointer, type, member)                                                               \
+    ((type *)((char *)(pointer)-bpf_core_field_offset(((type *)0)->member)))
+
+static __always_inline __u64 read_word(const void *address)
+{
+    __u64 word;
+    bpf_probe_read_kernel(&word, sizeof(word), address);
+    return word;
+}
+
+static __always_inline struct task_struct *current_task(void)
+{
+    return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline bool owner_is_current(__s64 owner)
+{
+    return owner && ((__u64)owner & ~LOCK_OWNER_FLAGS) == bpf_get_current_task();
+}
+
+static __always_inline bool inode_is_locked(struct inode *inode, bool direct)
+{
+    return FIELD(direct, inode, i_rwsem.count.counter) & RWSEM_WRITER_LOCKED;
+}
+
+static __always_inline bool inode_is_locked_by_current(struct inode *inode, bool direct)
+{
+    return inode_is_locked(inode, direct) &&
+           owner_is_current(FIELD(direct, inode, i_rwsem.owner.counter));
+}
+
+static __always_inline struct dentry *first_alias(struct inode *inode)
+{
+    struct hlist_node *link = BPF_CORE_READ(inode, i_dentry.first);
+    if (!link)
+        return NULL;
+    if (bpf_core_field_exists(((struct dentry___named_union *)0)->d_u))
+        return (struct dentry *)OUTER(link, struct dentry___named_union, d_u.d_alias);
+    return OUTER(link, struct dentry, d_alias);
+}
+
+/* For an overlay's inode, its dentry in the upper layer; else NULL. */
+static __always_inline struct dentry *upper_dentry(struct inode *inode)
+{
+    if (!bpf_core_type_exists(struct ovl_inode) ||
+        BPF_CORE_READ(inode, i_sb, s_magic) != OVERLAYFS_SUPER_MAGIC)
+        return NULL;
+    struct ovl_inode *overlay = OUTER(inode, struct ovl_inode, vfs_inode);
+    return BPF_CORE_READ(overlay, __upperdentry);
+}
+
+static __always_inline void *fork_root(struct xfs_ifork *fork, bool direct)
+{
+    if (bpf_core_field_exists(fork->if_data))
+        return FIELD(direct, fork, if_data);
+    struct xfs_ifork___union *old = (void *)fork;
+    return FIELD(direct, old, if_u1.if_root);
+}
+
+static __always_inline bool xfs_extents_are_locked(struct xfs_inode *ip, bool direct)
+{
+    if (bpf_core_field_exists(ip->i_lock.count))
+        return FIELD(direct, ip, i_lock.count.counter) & RWSEM_WRITER_LOCKED;
+    struct xfs_inode___mrlock *old = (void *)ip;
+    return FIELD(direct, old, i_lock.mr_lock.count.counter) & RWSEM_WRITER_LOCKED;
+}
+
+/* The range that the current task passed to fallocate(2), if that is the call it is in. The helper
+ * arrived in 5.15. */
+static __always_inline bool fallocate_arguments(__u64 *ret_offset, __u64 *ret_length)
+{
+    if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+        return false;
+    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+#if defined(__TARGET_ARCH_x86)
+    *ret_offset = BPF_CORE_READ(registers, dx);
+    *ret_length = BPF_CORE_READ(registers, r10);
+    return BPF_CORE_READ(registers, orig_ax) == 285;
+#elif defined(__TARGET_ARCH_arm64)
+    *ret_offset = BPF_CORE_READ(registers, regs[2]);
+    *ret_length = BPF_CORE_READ(registers, regs[3]);
+    return BPF_CORE_READ(registers, syscallno) == 47;
+#else
+    return false;
+#endif
+}

@@ -1,0 +1,231 @@
+/* The meter and its tenants. */
+#include <linux/magic.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/statfs.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "meter/state.h"
+
+struct pl_meter_options pl_meter_defaults(void)
+{
+    return (struct pl_meter_options){
+        .max_scopes = 8191,
+        .max_inodes = 1 << 20,
+        .max_tenant_inodes = 600000,
+        .audit_period_ns = 10 * PL_MINUTE,
+        .walk_cpu_percent = 10,
+    };
+}
+
+uint32_t pl_slot_take(struct pl_slot_pool *pool)
+{
+    for (uint32_t tries = 1; tries < pool->count; tries++) {
+        pool->last = pool->last % (pool->count - 1) + 1;
+        if (!pool->taken[pool->last]) {
+            pool->taken[pool->last] = true;
+            return pool->last;
+        }
+    }
+    return 0;
+}
+
+void pl_slot_return(struct pl_slot_pool *pool, uint32_t id)
+{
+    if (id)
+        pool->taken[id] = false;
+}
+
+static int fill_pool(struct pl_slot_pool *pool, uint32_t count)
+{
+    *pool = (struct pl_slot_pool){ .taken = calloc(count, sizeof(bool)), .count = count };
+    return pool->taken ? 0 : -ENOMEM;
+}
+
+static int watch(int poll_fd, int fd)
+{
+    struct epoll_event event = { .events = EPOLLIN };
+    return epoll_ctl(poll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+static int adopt_probes(struct pl_meter *meter)
+{
+    uint32_t count = meter->probes.slot_count;
+    if (fill_pool(&meter->scope_slots, count) < 0 || fill_pool(&meter->gauge_slots, count) < 0 ||
+        fill_pool(&meter->tenant_slots, count) < 0)
+        return -ENOMEM;
+    return watch(meter->poll_fd, pl_probes_wakeup_fd(&meter->probes));
+}
+
+int pl_meter_new(const struct pl_meter_options *options, struct pl_meter **ret)
+{
+    if (options->max_scopes < 1 || options->max_scopes >= PL_SLOTS_MAX || options->max_inodes < 1 ||
+        options->max_inodes > INT32_MAX || options->walk_cpu_percent < 1)
+        return -EINVAL;
+
+    PL_AUTO(pl_meter_freep) struct pl_meter *meter = malloc(sizeof(*meter));
+    if (!meter)
+        return -ENOMEM;
+    *meter = (struct pl_meter){
+        .options = *options,
+        .poll_fd = epoll_create1(EPOLL_CLOEXEC),
+        .news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .work = PTHREAD_COND_INITIALIZER,
+    };
+    int r = watch(meter->poll_fd, meter->news_fd);
+    if (r < 0)
+        return r;
+
+    pl_probes_load(&meter->probes, options);
+    r = meter->probes.object ? adopt_probes(meter) : 0;
+    if (r < 0)
+        return r;
+    *ret = PL_MOVE(meter);
+    return 0;
+}
+
+void pl_meter_free(struct pl_meter *meter)
+{
+    if (!meter)
+        return;
+    if (meter->worker_started) {
+        pthread_mutex_lock(&meter->lock);
+        meter->stopping = true;
+        pl_worker_nudge(meter);
+        pthread_mutex_unlock(&meter->lock);
+        pthread_join(meter->worker, NULL);
+    }
+    while (meter->tenants)
+        pl_tenant_destroy(meter->tenants);
+    pl_held_search_free(meter->held_search);
+    pl_held_files_done(&meter->held);
+    pl_probes_done(&meter->probes);
+    free(meter->scope_slots.taken);
+    free(meter->gauge_slots.taken);
+    free(meter->tenant_slots.taken);
+    pl_closep(&meter->poll_fd);
+    pl_closep(&meter->news_fd);
+    free(meter);
+}
+
+int pl_meter_fd(const struct pl_meter *meter)
+{
+    return meter->poll_fd;
+}
+
+void pl_meter_wake_caller(struct pl_meter *meter)
+{
+    eventfd_write(meter->news_fd, 1);
+}
+
+void pl_meter_dispatch(struct pl_meter *meter)
+{
+    eventfd_t ignored;
+    eventfd_read(meter->news_fd, &ignored);
+    if (meter->probes.object && PL_ONCE(meter->probes.shared->wake_pending)) {
+        PL_METER_LOCKED(meter);
+        pl_worker_nudge(meter);
+    }
+    pl_probes_acknowledge(&meter->probes);
+    pl_requests_answer(meter);
+}
+
+struct pl_meter_health pl_meter_health(struct pl_meter *meter)
+{
+    PL_METER_LOCKED(meter);
+    const struct pl_probes *probes = &meter->probes;
+    struct pl_meter_health health = {
+        .lost_events_total = meter->missed_events,
+        .drift_bytes_total = meter->drift_bytes_total,
+        .audits_total = meter->audits_total,
+        .walk_cpu_ns_total = meter->walk_cpu_ns_total,
+    };
+    for (int i = 0; i < PL_FILESYSTEM_COUNT; i++) {
+        health.probes[i].name = pl_filesystem_name((enum pl_filesystem)i);
+        if (!probes->filesystems[i].loaded)
+            health.probes[i].problem = probes->filesystems[i].problem.text;
+    }
+    if (!probes->object)
+        return health;
+
+    const struct pl_tenant *tenant;
+    DL_FOREACH (meter->tenants, tenant)
+        health.map_entries += PL_ONCE(probes->tenants[tenant->id].entries);
+    health.map_capacity = meter->options.max_inodes;
+    health.lost_events_total += PL_ONCE(probes->shared->failed_updates);
+    return health;
+}
+
+int pl_tenant_new(struct pl_meter *meter, struct pl_tenant **ret)
+{
+    struct pl_tenant *tenant = calloc(1, sizeof(*tenant));
+    if (!tenant)
+        return -ENOMEM;
+
+    PL_METER_LOCKED(meter);
+    tenant->meter = meter;
+    tenant->id = pl_slot_take(&meter->tenant_slots);
+    if (tenant->id)
+        meter->probes.tenants[tenant->id] =
+            (struct pl_tenant_slot){ .max_entries = meter->options.max_tenant_inodes };
+    DL_APPEND(meter->tenants, tenant);
+    *ret = tenant;
+    return 0;
+}
+
+int pl_tenant_set_cgroup(struct pl_tenant *tenant, const char *path)
+{
+    struct statfs filesystem;
+    struct stat status;
+    if (statfs(path, &filesystem) < 0 || stat(path, &status) < 0)
+        return -errno;
+    /* The root of a hierarchy holds every task on the machine. */
+    if ((filesystem.f_type != CGROUP2_SUPER_MAGIC && filesystem.f_type != CGROUP_SUPER_MAGIC) ||
+        !S_ISDIR(status.st_mode) || status.st_ino == 1)
+        return -EINVAL;
+    if (!tenant->id)
+        return 0;
+
+    struct pl_tenant_slot *slot = &tenant->meter->probes.tenants[tenant->id];
+    uint32_t is_v1 = filesystem.f_type == CGROUP_SUPER_MAGIC;
+    if (slot->cgroup_is_v1 != is_v1) {
+        __atomic_store_n(&slot->cgroup_id, 0, __ATOMIC_SEQ_CST);
+        slot->cgroup_is_v1 = is_v1;
+    }
+    __atomic_store_n(&slot->cgroup_id, status.st_ino, __ATOMIC_SEQ_CST);
+    return 0;
+}
+
+void pl_tenant_free(struct pl_tenant *tenant)
+{
+    if (!tenant)
+        return;
+    PL_METER_LOCKED(tenant->meter);
+    if (!tenant->meter->worker_started) {
+        pl_tenant_destroy(tenant);
+        return;
+    }
+
+    struct pl_scope *scope;
+    while (tenant->gauges)
+        pl_gauge_destroy(tenant->gauges);
+    DL_FOREACH (tenant->scopes, scope)
+        pl_scope_release(scope);
+    tenant->released = true;
+    pl_worker_nudge(tenant->meter);
+}
+
+void pl_tenant_destroy(struct pl_tenant *tenant)
+{
+    while (tenant->requests)
+        pl_request_destroy(tenant->requests);
+    while (tenant->gauges)
+        pl_gauge_destroy(tenant->gauges);
+    while (tenant->scopes)
+        pl_scope_destroy(tenant->scopes);
+    pl_slot_return(&tenant->meter->tenant_slots, tenant->id);
+    DL_DELETE(tenant->meter->tenants, tenant);
+    free(tenant);
+}

@@ -1,0 +1,162 @@
+/* Refreshes and surveys: asked for and answered on the caller's thread, done on the worker's. */
+#include <utlist.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "meter/state.h"
+
+static struct pl_request *request_new(struct pl_tenant *tenant, void *context)
+{
+    struct pl_request *request = calloc(1, sizeof(*request));
+    if (!request)
+        return NULL;
+    request->tenant = tenant;
+    request->ticket = ++tenant->meter->last_ticket;
+    request->context = context;
+    DL_APPEND(tenant->requests, request);
+
+    pl_worker_nudge(tenant->meter);
+    /* A tenant without scopes has its answer already. */
+    pl_meter_wake_caller(tenant->meter);
+    return request;
+}
+
+static void search_proc_at_once(struct pl_meter *meter)
+{
+    meter->held_urgent = meter->held_progress.wanted = meter->last_ticket;
+}
+
+void pl_request_destroy(struct pl_request *request)
+{
+    pl_tally_free(request->tally);
+    pl_largest_files_done(&request->largest);
+    free(request->scopes);
+    DL_DELETE(request->tenant->requests, request);
+    free(request);
+}
+
+int pl_tenant_refresh(struct pl_tenant *tenant, void (*done)(void *context), void *context)
+{
+    PL_METER_LOCKED(tenant->meter);
+    struct pl_request *request = request_new(tenant, context);
+    if (!request)
+        return -ENOMEM;
+    request->refreshed = done;
+
+    struct pl_scope *scope;
+    DL_FOREACH (tenant->scopes, scope) {
+        scope->progress.wanted = request->ticket;
+        if (scope->why_walked && !scope->whole_tmpfs) {
+            scope->held_wanted = request->ticket;
+            search_proc_at_once(tenant->meter);
+        }
+    }
+    return 0;
+}
+
+int pl_tenant_survey(struct pl_tenant *tenant, pl_survey_done *done, void *context)
+{
+    PL_METER_LOCKED(tenant->meter);
+    struct pl_request *request = request_new(tenant, context);
+    if (!request)
+        return -ENOMEM;
+    request->surveyed = done;
+
+    struct pl_scope *scope;
+    DL_FOREACH (tenant->scopes, scope) {
+        struct pl_scope **place = PL_APPEND(request->scopes, request->scope_count);
+        if (!place) {
+            pl_request_destroy(request);
+            return -ENOMEM;
+        }
+        *place = scope;
+        /* Where the probes know that no file is unlinked, the survey need not wait for /proc. */
+        if (scope->why_walked || PL_ONCE(pl_scope_slot(scope)->unlinked_bytes) > 0) {
+            request->held_wanted = request->ticket;
+            search_proc_at_once(tenant->meter);
+        }
+    }
+    return 0;
+}
+
+/* Returns true once the scope is surveyed. Needs no lock: only the worker touches what it uses. */
+static bool survey_some(struct pl_request *request, const struct pl_scope *scope)
+{
+    const struct pl_meter *meter = request->tenant->meter;
+    if (!request->tally && pl_tally_new(&scope->spec, &request->tally) < 0)
+        return true;
+
+    if (scope->id)
+        pl_probes_begin_holding(&meter->probes, scope->id);
+    bool finished = pl_tally_step(request->tally);
+    if (finished)
+        pl_tally_finish(request->tally, &meter->held, &request->largest);
+    if (scope->id)
+        pl_probes_end_holding(&meter->probes, scope->id);
+    return finished;
+}
+
+bool pl_request_step(struct pl_request *request)
+{
+    struct pl_meter *meter = request->tenant->meter;
+    if (request->scopes_done == request->scope_count ||
+        request->held_wanted > meter->held_progress.finished)
+        return false;
+
+    const struct pl_scope *scope = request->scopes[request->scopes_done];
+    bool finished = scope->released;
+    int64_t spent_ns = 0;
+    if (!finished)
+        PL_UNLOCKED(meter, spent_ns, finished = survey_some(request, scope));
+    (void)spent_ns;
+
+    if (finished) {
+        pl_tally_free(PL_MOVE(request->tally));
+        if (++request->scopes_done == request->scope_count)
+            pl_meter_wake_caller(meter);
+    }
+    return true;
+}
+
+static bool is_ready(const struct pl_request *request)
+{
+    if (request->surveyed)
+        return request->scopes_done == request->scope_count;
+
+    const struct pl_scope *scope;
+    DL_FOREACH (request->tenant->scopes, scope)
+        if (!scope->released && scope->progress.finished < request->ticket)
+            return false;
+    return true;
+}
+
+static struct pl_request *next_ready(struct pl_meter *meter)
+{
+    PL_METER_LOCKED(meter);
+    struct pl_tenant *tenant;
+    struct pl_request *request;
+    DL_FOREACH (meter->tenants, tenant) {
+        DL_FOREACH (tenant->requests, request) {
+            if (!tenant->released && !request->answered && is_ready(request)) {
+                request->answering = true;
+                return request;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* The worker frees a request once it is answered, and keeps its tenant until then. */
+void pl_requests_answer(struct pl_meter *meter)
+{
+    for (struct pl_request *request; (request = next_ready(meter));) {
+        if (request->surveyed)
+            request->surveyed(request->largest.items, request->largest.count, request->context);
+        else
+            request->refreshed(request->context);
+
+        PL_METER_LOCKED(meter);
+        request->answering = false;
+        request->answered = true;
+    }
+}
