@@ -9,11 +9,13 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* Turns a dict into arguments. Empty values are left out, and true is a bare flag. */}}
+{{/* Turns a dict into arguments. "" and false are left out, and true is a bare flag. */}}
 {{- define "plimsoll.flags" -}}
 {{- range $name, $value := . }}
 {{- if and $value (kindIs "bool" $value) }}
 - --{{ $name }}
+{{- else if or (kindIs "float64" $value) (kindIs "int64" $value) }}
+- {{ printf "--%s=%d" $name (int64 $value) | quote }}
 {{- else if $value }}
 - {{ printf "--%s=%v" $name $value | quote }}
 {{- end }}

@@ -46,7 +46,7 @@ spec:
               "count" $agent.count
               "count-image-volumes" $agent.countImageVolumes
               "default-limit" $agent.defaultLimit
-              "pod-inode-limit" (int64 $agent.podInodeLimit)
+              "pod-inode-limit" ($agent.podInodeLimit | default "")
               "enforce-without-isolation" $agent.enforceWithoutIsolation
               "meter" $agent.meter
               "relief" $agent.relief.enabled

@@ -1,0 +1,71 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: plimsoll-agent
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" "agent" | nindent 4 }}
+spec:
+  clusterIP: None
+  # An agent that is not ready has the most to say.
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "plimsoll.labels" "agent" | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ .Values.agent.port }}, targetPort: metrics}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: plimsoll
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" "monitoring" | nindent 4 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+  endpoints:
+    - port: metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      # namespace, pod and container name what is measured, not the agent that measured it.
+      honorLabels: true
+      relabelings:
+        - sourceLabels: [__meta_kubernetes_pod_node_name]
+          targetLabel: node
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: plimsoll
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" "monitoring" | nindent 4 }}
+    {{- with .Values.prometheusRule.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- if .Values.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: plimsoll-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" "monitoring" | nindent 4 }}
+    {{- with .Values.dashboard.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+data:
+  plimsoll.json: |
+    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}

@@ -1,0 +1,79 @@
+#!/bin/bash
+. "$(dirname "$0")/../lib/test.sh"
+
+PATH=$(tests/lab/kubernetes-path helm kubectl) || skip_file "no helm"
+readonly CHART=deploy/helm/plimsoll
+
+# object KIND NAME HELM_OPTION...: one rendered object, as JSON.
+object() {
+    helm template plimsoll "$CHART" --namespace plimsoll "${@:3}" |
+        KUBECONFIG=/dev/null kubectl annotate --local -f - -o json rendered=true |
+        jq --arg kind "$1" --arg name "$2" 'select(.kind == $kind and .metadata.name == $name)'
+}
+
+agent_container() {
+    object DaemonSet plimsoll-agent "$@" | jq '.spec.template.spec.containers[0]'
+}
+
+test_chart_lints_with_each_file_of_values() {
+    local values
+    for values in "$CHART"/distributions/*.yaml tests/cluster/every-value.yaml; do
+        assert helm lint --strict --quiet "$CHART" --values "$values"
+    done
+}
+
+test_chart_and_manifest_name_this_release() {
+    local version
+    version=$("$PLIMSOLL" --version)
+    assert_contains "$(helm show chart "$CHART")" "appVersion: ${version#plimsoll }"
+    assert_contains "$(<deploy/plimsoll.yaml)" \
+        "image: $(tar -xOf build/image.tar manifest.json | jq '.[0].RepoTags[0]')"
+}
+
+test_schema_names_a_mistyped_value() {
+    local setting name
+    for setting in agent.mode=enforcing agent.slack=8MB agent.defaultLimit=1gi agent.modes=observe \
+        agent.relief.validation=15 agent.kubeletRoot=var/lib scheduler.percentageOfNodesToScore=101; do
+        capture helm template "$CHART" --set "$setting"
+        assert_status 1
+        name=${setting%=*}
+        assert_contains "$stderr" "${name##*.}"
+    done
+}
+
+test_scheduler_needs_an_image() {
+    capture helm template "$CHART" --set scheduler.enabled=true
+    assert_status 1
+    assert_contains "$stderr" "scheduler.image must name"
+}
+
+test_numbers_and_maps_become_flags() {
+    assert_json "$(agent_container --values tests/cluster/every-value.yaml)" \
+        '["--slack=0", "--pod-inode-limit=2000000", "--reserved-slots=a.example=1,b.example=2",
+          "--relief", "--listen=:9800"] - .args == []'
+}
+
+test_rights_follow_the_values() {
+    local may_evict='any(.rules[].resources[]; . == "pods/eviction")'
+    assert_json "$(object ClusterRole plimsoll-agent)" "$may_evict | not"
+    assert_json "$(object ClusterRole plimsoll-agent --set agent.evictionMethod=api)" "$may_evict"
+    assert_json "$(agent_container --set agent.meter=walk)" \
+        '.securityContext.capabilities.add | any(IN("BPF", "PERFMON", "SYS_ADMIN")) | not'
+    assert_json "$(object ClusterRole plimsoll-extender --set extender.enabled=true)" \
+        'all(.rules[].resources[]; . != "pods/binding")'
+}
+
+test_monitoring_objects_carry_the_rules_and_the_dashboard() {
+    object PrometheusRule plimsoll --set prometheusRule.enabled=true | jq .spec >"$SCRATCH/rules.json"
+    assert_json "$(<"$SCRATCH/rules.json")" '.groups[0].rules | length > 0'
+    assert promtool check rules "$SCRATCH/rules.json"
+    assert_json "$(object ConfigMap plimsoll-dashboard --set dashboard.enabled=true)" \
+        --slurpfile file "$CHART/files/dashboard.json" '.data["plimsoll.json"] | fromjson == $file[0]'
+    assert_json "$(object ServiceMonitor plimsoll --set serviceMonitor.enabled=true)" \
+        '.spec.endpoints[0] | .port == "metrics" and .honorLabels'
+}
+
+run_cases test_chart_lints_with_each_file_of_values test_chart_and_manifest_name_this_release \
+    test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
+    test_numbers_and_maps_become_flags test_rights_follow_the_values \
+    test_monitoring_objects_carry_the_rules_and_the_dashboard
