@@ -3,7 +3,7 @@ deps:
 	@deploy/install-packages.sh build lab test lint
 
 # Says what to do about a missing package before a compiler says something less useful.
-$(OBJECTS) $(BPF_SOURCES:bpf/%.c=build/bpf/$(BPF_ARCH)/%.o): | build/toolchain-found
+$(OBJECTS) $(BPF_OBJECTS): | build/toolchain-found
 
 build/toolchain-found:
 	@{ pkg-config --exists --print-errors $(PACKAGES) && $(CLANG) --version && $(BPFTOOL) version && \
