@@ -6,6 +6,7 @@ LAB_STATE=$(realpath -m "${LAB_STATE:-$ROOT/build/lab}")
 NODE=lab-node
 NODE_IP=10.200.0.1
 API_SERVICE_IP=10.96.0.1
+CLUSTER_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl)
 
 die() {
     echo "lab: $*" >&2

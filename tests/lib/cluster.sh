@@ -13,12 +13,6 @@ lab() {
     "$ROOT/tests/lab/lab" "$@"
 }
 
-skip_file() {
-    echo "ok - ${TEST_FILE##*/} # SKIP $*"
-    trap - EXIT
-    exit 0
-}
-
 # use_lab [OPTION...]: starts this file again on a lab's node. That is the lab left running by
 # `tests/lab/lab up` if it has the same options, and otherwise one that lasts as long as the file.
 use_lab() {

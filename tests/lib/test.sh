@@ -33,6 +33,12 @@ skip() {
     exit "$SKIPPED"
 }
 
+skip_file() {
+    echo "ok - ${TEST_FILE##*/} # SKIP $*"
+    trap - EXIT
+    exit 0
+}
+
 # defer COMMAND...: runs when the case ends, however it ends, latest first.
 defer() {
     deferred=("${*@Q}" "${deferred[@]}")
