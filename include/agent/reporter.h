@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "kube/client.h"
+#include "report/publisher.h"
 #include "report/report.h"
 #include "report/sample.h"
 
@@ -63,11 +64,5 @@ int pl_reporter_add_eviction(struct pl_reporter *reporter, const pl_json *record
 /* The latest figures, published or not, or NULL before the first sample. They include thresholds
  * and growth rates. Valid until control returns to the loop. */
 const struct pl_report *pl_reporter_current(const struct pl_reporter *reporter);
-
-struct pl_reporter_counters {
-    int64_t writes_total;
-    int64_t write_errors_total;
-    int64_t last_written_ns; /* wall clock; 0 before the first write */
-};
 
 struct pl_reporter_counters pl_reporter_counters(const struct pl_reporter *reporter);

@@ -13,6 +13,9 @@
 #define PL_REPORT_KIND "NodeStorageReport"
 #define PL_REPORTS_PATH "/apis/plimsoll.dev/v1alpha1/nodestoragereports"
 
+/* With its metadata, the stored object stays under 64 KiB. */
+#define PL_REPORT_MAX_STATUS_BYTES ((size_t)60 * 1024)
+
 /* A figure that is not known, which is neither zero nor unlimited. */
 #define PL_REPORT_UNKNOWN INT64_C(-1)
 
@@ -104,6 +107,8 @@ struct pl_report {
 int pl_report_from_json(const pl_json *object, struct pl_report **ret, struct pl_error *error);
 /* Adds the object `status` to an open object. */
 void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report);
+/* That object as text, cut to PL_REPORT_MAX_STATUS_BYTES. No count or figure changes. */
+int pl_report_print_status(const struct pl_report *report, char **ret);
 void pl_report_free(struct pl_report *report);
 PL_DEFINE_CLEANUP(struct pl_report *, pl_report_free)
 /* Frees the consumers and the evictions, for a cache that has no use for them. */
@@ -113,6 +118,8 @@ void pl_report_drop_details(struct pl_report *report);
 void pl_report_derive_headroom(struct pl_report_filesystem *fs);
 void pl_report_derive_free_slots(struct pl_report_driver *driver);
 void pl_report_sort_pods(struct pl_report *report);
+/* The driver of that name, added with an unknown limit if it is new. NULL when memory runs out. */
+struct pl_report_driver *pl_report_ensure_driver(struct pl_report *report, const char *name);
 
 /* NULL if there is none. */
 const struct pl_report_filesystem *pl_report_filesystem(const struct pl_report *report,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/number.h"
 #include "base/text.h"
 
@@ -79,6 +80,18 @@ const struct pl_report_driver *pl_report_driver(const struct pl_report *report, 
         if (pl_text_equal(report->drivers[i].name, name))
             return &report->drivers[i];
     return NULL;
+}
+
+struct pl_report_driver *pl_report_ensure_driver(struct pl_report *report, const char *name)
+{
+    struct pl_report_driver *driver = (struct pl_report_driver *)pl_report_driver(report, name);
+    if (driver)
+        return driver;
+    driver = PL_APPEND(report->drivers, report->driver_count);
+    if (!driver || !(driver->name = strdup(name)))
+        return NULL;
+    driver->limit = driver->free_slots = PL_REPORT_UNKNOWN;
+    return driver;
 }
 
 static int compare_uids(const void *a, const void *b)

@@ -1,8 +1,22 @@
 #include "report/report.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/quantity.h"
+#include "report/evictions.h"
+
+/* Volumes are cut before they leave the eviction records less than this. */
+#define RECORDS_FLOOR_BYTES ((size_t)6 * 1024)
+
+/* How much of the volumes to write. */
+struct detail {
+    bool persistent_volumes;
+    size_t volumes_per_driver;
+};
+
+static const struct detail full_detail = { true, SIZE_MAX };
 
 static void add_filesystem(struct pl_json_builder *json, const struct pl_report_filesystem *fs)
 {
@@ -31,17 +45,20 @@ static void add_filesystem(struct pl_json_builder *json, const struct pl_report_
     pl_json_close(json);
 }
 
-static void add_volume(struct pl_json_builder *json, const struct pl_report_volume *volume)
+static void add_volume(struct pl_json_builder *json, const struct pl_report_volume *volume,
+                       struct detail detail)
 {
     pl_json_open_object(json, NULL);
     pl_json_add_string(json, "handle", volume->handle);
-    pl_json_add_string(json, "persistentVolume", volume->persistent_volume);
+    pl_json_add_string(json, "persistentVolume",
+                       detail.persistent_volumes ? volume->persistent_volume : NULL);
     pl_json_add_string(json, "state", pl_volume_state_name(volume->state));
     pl_json_add_string(json, "problem", pl_volume_problem_name(volume->problem));
     pl_json_close(json);
 }
 
-static void add_driver(struct pl_json_builder *json, const struct pl_report_driver *driver)
+static void add_driver(struct pl_json_builder *json, const struct pl_report_driver *driver,
+                       struct detail detail)
 {
     pl_json_open_object(json, NULL);
     pl_json_add_string(json, "name", driver->name);
@@ -58,8 +75,8 @@ static void add_driver(struct pl_json_builder *json, const struct pl_report_driv
     pl_json_add_integer(json, "reservedSlots", driver->reserved_slots);
     pl_json_add_integer(json, "usedSlots", driver->used_slots);
     pl_json_open_array(json, "volumes");
-    for (size_t i = 0; i < driver->volume_count; i++)
-        add_volume(json, &driver->volumes[i]);
+    for (size_t i = 0; i < driver->volume_count && i < detail.volumes_per_driver; i++)
+        add_volume(json, &driver->volumes[i], detail);
     pl_json_close(json);
     pl_json_close(json);
 }
@@ -99,9 +116,9 @@ static void add_summary(struct pl_json_builder *json, const struct pl_report *re
     pl_json_close(json);
 }
 
-void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report)
+static void add_fields(struct pl_json_builder *json, const struct pl_report *report,
+                       struct detail detail, const pl_json *evictions)
 {
-    pl_json_open_object(json, "status");
     pl_json_add_string(json, "nodeUID", report->node_uid);
     pl_json_add_string(json, "observedAt", pl_time_format_micro(report->observed_ns).text);
     pl_json_add_string(json, "expiresAt", pl_time_format(report->expires_ns).text);
@@ -119,12 +136,62 @@ void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *
     pl_json_close(json);
     pl_json_open_array(json, "csiDrivers");
     for (size_t i = 0; i < report->driver_count; i++)
-        add_driver(json, &report->drivers[i]);
+        add_driver(json, &report->drivers[i], detail);
     pl_json_close(json);
     pl_json_open_array(json, "largestConsumers");
     for (size_t i = 0; i < report->consumer_count; i++)
         add_consumer(json, &report->consumers[i]);
     pl_json_close(json);
-    pl_json_add_copy(json, "evictions", report->evictions);
+    pl_json_add_copy(json, "evictions", evictions);
+}
+
+void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report)
+{
+    pl_json_open_object(json, "status");
+    add_fields(json, report, full_detail, report->evictions);
     pl_json_close(json);
+}
+
+static int print(const struct pl_report *report, struct detail detail, const pl_json *evictions,
+                 char **ret)
+{
+    struct pl_json_builder json = { 0 };
+
+    pl_json_open_object(&json, NULL);
+    add_fields(&json, report, detail, evictions);
+    return pl_json_finish_text(&json, ret);
+}
+
+static struct detail less_detail(const struct pl_report *report, struct detail detail)
+{
+    size_t longest = 0;
+
+    if (detail.persistent_volumes)
+        return (struct detail){ false, SIZE_MAX };
+    for (size_t i = 0; i < report->driver_count; i++)
+        if (report->drivers[i].volume_count > longest)
+            longest = report->drivers[i].volume_count;
+    if (detail.volumes_per_driver < longest)
+        longest = detail.volumes_per_driver;
+    return (struct detail){ false, longest * 7 / 8 };
+}
+
+int pl_report_print_status(const struct pl_report *report, char **ret)
+{
+    PL_AUTO(pl_json_freep) pl_json *evictions = NULL;
+    struct detail detail = full_detail;
+    size_t room;
+
+    for (;; detail = less_detail(report, detail)) {
+        PL_AUTO(pl_freep) char *text = NULL;
+        int r = print(report, detail, NULL, &text);
+        if (r < 0)
+            return r;
+        size_t size = strlen(text) + strlen(",\"evictions\":");
+        room = size < PL_REPORT_MAX_STATUS_BYTES ? PL_REPORT_MAX_STATUS_BYTES - size : 0;
+        if (room >= RECORDS_FLOOR_BYTES || detail.volumes_per_driver == 0)
+            break;
+    }
+    return pl_evictions_within(report->evictions, room, &evictions)
+               ?: print(report, detail, evictions, ret);
 }

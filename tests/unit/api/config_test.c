@@ -182,13 +182,12 @@ static void a_plugin_is_asked_again_when_its_answer_expires(void **state)
 {
     struct mock_api *mock = *state;
     PL_AUTO(pl_kube_freep)
-    struct pl_kube *kube =
-        open_with_plugin(mock,
-                         "pem() { awk '{ printf \"%s\\\\n\", $0 }' $1; }\n"
-                         "[ $run = 1 ] && answer "
-                         "'\"token\":\"old\",\"expirationTimestamp\":\"2001-01-01T00:00:00Z\"' ||"
-                         " answer \"\\\"clientCertificateData\\\":\\\"$(pem "
-                         "client.crt)\\\",\\\"clientKeyData\\\":\\\"$(pem client.key)\\\"\"");
+    struct pl_kube *kube = open_with_plugin(
+        mock, "pem() { awk '{ printf \"%s\\\\n\", $0 }' $1; }\n"
+              "[ $run = 1 ] && answer "
+              "'\"token\":\"old\",\"expirationTimestamp\":\"2001-01-01T00:00:00Z\"' ||"
+              " answer \"\\\"clientCertificateData\\\":\\\"$(pem "
+              "client.crt)\\\",\\\"clientKeyData\\\":\\\"$(pem client.key)\\\"\"");
 
     MOCK_SCRIPT(mock, { "Bearer old" }, { "GET" });
     assert_ok(pl_kube_get(kube, "/x", NULL, NULL));

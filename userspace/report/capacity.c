@@ -1,0 +1,133 @@
+#include "report/capacity.h"
+
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/array.h"
+#include "base/number.h"
+#include "base/text.h"
+
+#define ALL_ROLES (PL_ROLE_NODEFS | PL_ROLE_IMAGEFS | PL_ROLE_LOGS)
+
+static int64_t held_bytes(const struct pl_sample_pod *pod, unsigned roles)
+{
+    return pl_max(0, (roles & PL_ROLE_NODEFS ? pod->volume_bytes : 0) +
+                         (roles & PL_ROLE_IMAGEFS ? pod->layer_bytes : 0) +
+                         (roles & PL_ROLE_LOGS ? pod->log_bytes : 0));
+}
+
+/* All that a pod holds comes out of its request, but only its volumes out of their sizeLimits. */
+static int64_t unused_promise(const struct pl_sample_pod *pod, unsigned roles)
+{
+    if (pod->ended)
+        return 0;
+    return pl_report_promise(
+        roles, pl_max(0, pod->request_bytes - held_bytes(pod, ALL_ROLES)),
+        pl_max(0, pod->empty_dir_limit_bytes - held_bytes(pod, PL_ROLE_NODEFS)));
+}
+
+/* On a disk with both roles, the kubelet acts on whichever signal comes first. */
+static int64_t threshold_of(const struct pl_thresholds *thresholds, unsigned roles,
+                            enum pl_signal nodefs, enum pl_signal imagefs, int64_t capacity,
+                            const char **ret_source)
+{
+    const char *image_source;
+    int64_t level = 0;
+
+    *ret_source = "none applies";
+    if (roles & PL_ROLE_NODEFS)
+        level = pl_thresholds_level(thresholds, nodefs, capacity, ret_source);
+    if (!(roles & PL_ROLE_IMAGEFS))
+        return level;
+    int64_t image_level = pl_thresholds_level(thresholds, imagefs, capacity, &image_source);
+    if (image_level > level || !(roles & PL_ROLE_NODEFS))
+        *ret_source = image_source;
+    return pl_max(level, image_level);
+}
+
+static int describe_disk(const struct pl_disk *disk, const struct pl_thresholds *thresholds,
+                         const struct pl_sample *sample, struct pl_report_filesystem *fs)
+{
+    const char *source;
+
+    *fs = (struct pl_report_filesystem){
+        .device = pl_text_format("%u:%u", major(disk->device), minor(disk->device)),
+        .roles = disk->roles,
+        .capacity_bytes = disk->capacity_bytes,
+        .available_bytes = disk->available_bytes,
+        .inodes = disk->inodes,
+        .inodes_free = disk->inodes_free,
+        .growth_bytes_per_second = (int64_t)disk->growth_bytes_per_second,
+    };
+    fs->threshold_inodes = threshold_of(thresholds, disk->roles, PL_SIGNAL_NODEFS_INODES,
+                                        PL_SIGNAL_IMAGEFS_INODES, disk->inodes, &source);
+    fs->threshold_bytes = threshold_of(thresholds, disk->roles, PL_SIGNAL_NODEFS_BYTES,
+                                       PL_SIGNAL_IMAGEFS_BYTES, disk->capacity_bytes, &source);
+    fs->threshold_source = strdup(source);
+
+    for (size_t i = 0; i < sample->pod_count; i++) {
+        const struct pl_sample_pod *pod = &sample->pods[i];
+        fs->pod_bytes = pl_add_saturating(fs->pod_bytes, held_bytes(pod, disk->roles));
+        fs->promised_bytes =
+            pl_add_saturating(fs->promised_bytes, unused_promise(pod, disk->roles));
+    }
+    /* Reflinked files count in full for each pod, so pods can hold more than the disk does. */
+    fs->other_bytes = pl_max(0, disk->used_bytes - fs->pod_bytes);
+    pl_report_derive_headroom(fs);
+    return fs->device && fs->threshold_source ? 0 : -ENOMEM;
+}
+
+static int list_pods(const struct pl_sample *sample, struct pl_report *report)
+{
+    for (size_t i = 0; i < sample->pod_count; i++) {
+        if (sample->pods[i].ended)
+            continue;
+        char **uid = PL_APPEND(report->included_pods, report->included_pod_count);
+        if (!uid || !(*uid = strdup(sample->pods[i].uid)))
+            return -ENOMEM;
+    }
+    pl_report_sort_pods(report);
+    return 0;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct pl_sample_pod *x = a, *y = b;
+    int64_t left = held_bytes(x, ALL_ROLES), right = held_bytes(y, ALL_ROLES);
+    return left != right ? (left < right) - (left > right) : strcmp(x->uid, y->uid);
+}
+
+static int list_consumers(const struct pl_sample *sample, struct pl_report *report)
+{
+    if (sample->pod_count == 0)
+        return 0;
+    PL_AUTO(pl_freep) struct pl_sample_pod *pods = calloc(sample->pod_count, sizeof(*pods));
+    if (!pods)
+        return -ENOMEM;
+    memcpy(pods, sample->pods, sample->pod_count * sizeof(*pods));
+    qsort(pods, sample->pod_count, sizeof(*pods), largest_first);
+
+    for (size_t i = 0; i < sample->pod_count && i < PL_REPORT_CONSUMERS; i++) {
+        if (held_bytes(&pods[i], ALL_ROLES) == 0)
+            break;
+        struct pl_report_consumer *consumer = PL_APPEND(report->consumers, report->consumer_count);
+        if (!consumer || pl_text_assign(&consumer->namespace, pods[i].namespace) < 0 ||
+            pl_text_assign(&consumer->name, pods[i].name) < 0 ||
+            pl_text_assign(&consumer->uid, pods[i].uid) < 0)
+            return -ENOMEM;
+        consumer->used_bytes = held_bytes(&pods[i], ALL_ROLES);
+        consumer->limit_bytes = pods[i].limit_bytes;
+    }
+    return 0;
+}
+
+int pl_capacity_describe(const struct pl_disks *disks, const struct pl_thresholds *thresholds,
+                         const struct pl_sample *sample, struct pl_report *report)
+{
+    for (size_t i = 0; i < disks->count; i++) {
+        struct pl_report_filesystem *fs = PL_APPEND(report->filesystems, report->filesystem_count);
+        if (!fs || describe_disk(&disks->items[i], thresholds, sample, fs) < 0)
+            return -ENOMEM;
+    }
+    return list_pods(sample, report) ?: list_consumers(sample, report);
+}
