@@ -71,6 +71,16 @@ int pl_evictions_append(pl_json **list, const pl_json *older_records)
     return replace(list, &records);
 }
 
+/* The API server stores each of these characters as a six-byte escape. */
+static size_t stored_size(const char *text)
+{
+    size_t size = 0;
+
+    for (; *text; text++)
+        size += strchr("<>&", *text) ? 6 : 1;
+    return size;
+}
+
 int pl_evictions_within(const pl_json *list, size_t max_bytes, pl_json **ret)
 {
     struct records records = { 0 };
@@ -81,7 +91,7 @@ int pl_evictions_within(const pl_json *list, size_t max_bytes, pl_json **ret)
         PL_AUTO(pl_freep) char *text = NULL;
         if (build(&records, detailed, &attempt) < 0 || !(text = pl_json_print(attempt)))
             return -ENOMEM;
-        if (strlen(text) <= max_bytes || records.count == 0) {
+        if (stored_size(text) <= max_bytes || records.count == 0) {
             *ret = PL_MOVE(attempt);
             return 0;
         }
