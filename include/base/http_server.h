@@ -21,7 +21,9 @@ struct pl_http_route {
 };
 
 struct pl_http_options {
-    const char *listen;                 /* "127.0.0.1:9847", "[::1]:0", or ":9847" for all */
+    /* "127.0.0.1:9745", "[::1]:0", ":9745" for all, or the absolute path of a Unix socket that only
+     * this user may open. */
+    const char *listen;
     const struct pl_http_route *routes; /* not copied */
     size_t route_count;
     void *context;

@@ -4,6 +4,8 @@
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
@@ -194,6 +196,21 @@ static void on_request(struct evhttp_request *http, void *context)
 
 PL_DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
+/* Returns the listening socket, which the server owns. */
+static int bind_address(struct pl_http_server *server, struct event_base *base,
+                        const struct sockaddr *address, socklen_t size)
+{
+    struct evconnlistener *listener = evconnlistener_new_bind(
+        base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
+        SOMAXCONN, address, (int)size);
+    if (!listener)
+        return -errno;
+    if (evhttp_bind_listener(server->http, listener))
+        return evconnlistener_get_fd(listener);
+    evconnlistener_free(listener);
+    return -ENOMEM;
+}
+
 static int listen_at(struct pl_http_server *server, struct event_base *base, const char *host,
                      const char *port)
 {
@@ -204,21 +221,33 @@ static int listen_at(struct pl_http_server *server, struct event_base *base, con
 
     if (getaddrinfo(host, port, &hints, &address) != 0)
         return -EADDRNOTAVAIL;
-    struct evconnlistener *listener = evconnlistener_new_bind(
-        base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-        SOMAXCONN, address->ai_addr, (int)address->ai_addrlen);
-    if (!listener)
-        return -errno;
-    if (!evhttp_bind_listener(server->http, listener)) {
-        evconnlistener_free(listener);
-        return -ENOMEM;
-    }
-    int fd = evconnlistener_get_fd(listener);
+    int fd = bind_address(server, base, address->ai_addr, address->ai_addrlen);
+    if (fd < 0)
+        return fd;
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
         getsockname(fd, (struct sockaddr *)&bound, &size) < 0)
         return -errno;
     server->port = ntohs(bound.sin6_port);
     return 0;
+}
+
+static int listen_at_path(struct pl_http_server *server, struct event_base *base, const char *path,
+                          struct pl_error *error)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    struct stat old;
+
+    if (strlen(path) >= sizeof(address.sun_path))
+        return pl_fail(error, -ENAMETOOLONG, "cannot listen on %s: %m", path);
+    memcpy(address.sun_path, path, strlen(path));
+    if (lstat(path, &old) == 0 && S_ISSOCK(old.st_mode))
+        unlink(path);
+
+    /* A chmod afterwards would leave a moment in which others could connect. */
+    mode_t mask = umask(0177);
+    int r = bind_address(server, base, (struct sockaddr *)&address, sizeof(address));
+    umask(mask);
+    return r < 0 ? pl_fail(error, r, "cannot listen on %s: %m", path) : 0;
 }
 
 static int listen_on(struct pl_http_server *server, struct event_base *base, const char *address,
@@ -265,7 +294,9 @@ int pl_http_server_new(struct event_base *base, const struct pl_http_options *op
     if (options->certificate_file || options->key_file || options->client_ca_file)
         r = pl_tls_server_new(options->certificate_file, options->key_file, options->client_ca_file,
                               &server->connections.tls, error);
-    r = r ?: listen_on(server, base, options->listen, error);
+    r = r
+            ?: (*options->listen == '/' ? listen_at_path : listen_on)(server, base, options->listen,
+                                                                      error);
     if (r == 0)
         *ret = PL_MOVE(server);
     return r;

@@ -1,6 +1,8 @@
 #include "base/http_server.h"
 
 #include <arpa/inet.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "base/text.h"
 #include "kube/client.h"
@@ -276,6 +278,30 @@ static void a_renewed_certificate_is_picked_up_once_it_is_whole(void **state)
     assert_string_equal(call_over_tls(fixture, "stranger.crt", NULL, NULL), "anonymous");
 }
 
+static void a_unix_socket_is_private_and_replaces_only_a_socket(void **state)
+{
+    struct fixture *fixture = *state;
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    struct pl_http_options options = { certificates_file("ca.crt"), routes, PL_COUNT(routes),
+                                       fixture };
+    PL_AUTO(peer_done) struct peer peer = { .fd = socket(AF_UNIX, SOCK_STREAM, 0) };
+    struct stat status;
+
+    assert_int_equal(pl_http_server_new(fixture->base, &options, &fixture->server, NULL),
+                     -EADDRINUSE);
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", certificates_file("socket"));
+    options.listen = address.sun_path;
+    assert_ok(pl_http_server_new(fixture->base, &options, &fixture->server, NULL));
+    pl_http_server_free(fixture->server);
+    assert_ok(pl_http_server_new(fixture->base, &options, &fixture->server, NULL));
+
+    assert_ok(stat(options.listen, &status));
+    assert_int_equal(status.st_mode & 0777, 0600);
+    assert_ok(connect(peer.fd, (struct sockaddr *)&address, sizeof(address)));
+    say(&peer, ECHO);
+    AWAIT_TEXT(peer, "size");
+}
+
 static void bad_settings_are_named(void **state)
 {
     struct fixture *fixture = *state;
@@ -312,6 +338,7 @@ int main(void)
         SERVED(tls_names_only_verified_clients_and_speaks_no_plain_text),
         SERVED(a_failed_allocation_opens_no_way_round_tls),
         SERVED(a_renewed_certificate_is_picked_up_once_it_is_whole),
+        SERVED(a_unix_socket_is_private_and_replaces_only_a_socket),
         SERVED(bad_settings_are_named),
     };
     return cmocka_run_group_tests(tests, certificates_setup, certificates_teardown);
