@@ -34,15 +34,15 @@ set_controllers() {
 }
 
 vacate_and_delegate() {
-    mkdir -p "$1/$2"
-    move_processes "$1" "$1/$2"
+    mkdir -p "$1/$CALLERS"
+    move_processes "$1" "$1/$CALLERS"
     set_controllers "$1" +
 }
 
 # Below the root, a v2 cgroup gives controllers to its children only while it holds no process. So
 # the caller's processes wait in a leaf, under the same limits, until the last lab has gone.
 borrow_controllers() {
-    [[ ! -e $1/cgroup.type ]] || retry 10 vacate_and_delegate "$1" "$CALLERS"
+    [[ ! -e $1/cgroup.type ]] || retry 10 vacate_and_delegate "$1"
     [[ -n $(<"$1/cgroup.subtree_control") ]] || set_controllers "$1" +
 }
 
@@ -55,7 +55,8 @@ return_controllers() {
 
 dissolve() {
     move_processes "$1" "${1%/*}"
-    rmdir "$1"
+    # A cgroup that some other program has since made there keeps it, until the next lab goes.
+    rmdir "$1" || compgen -G "$1/*/"
 }
 
 # Labs that share a parent take turns at changing it.
@@ -117,7 +118,7 @@ mount_cgroups() {
     local directory controllers controller
     if grep -q '^/sys/fs/cgroup ' "$LAB_STATE/hierarchies"; then
         mount -t cgroup2 cgroup2 /sys/fs/cgroup
-        retry 10 vacate_and_delegate /sys/fs/cgroup system
+        set_controllers /sys/fs/cgroup +
         return
     fi
     mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
@@ -131,6 +132,5 @@ mount_cgroups() {
         [[ $controllers != *,* ]] || for controller in ${controllers//,/ }; do
             ln -s "$controllers" "/sys/fs/cgroup/$controller"
         done
-        move_processes "$directory" "$directory/system"
     done <"$LAB_STATE/hierarchies"
 }
