@@ -13,6 +13,11 @@ enum pl_cause {
     PL_CAUSE_COUNT,
 };
 
+static inline bool pl_cause_is_relief(enum pl_cause cause)
+{
+    return cause == PL_CAUSE_NODE_BYTES || cause == PL_CAUSE_NODE_INODES;
+}
+
 /* "emptyDir", "pod", "container", "inodes", "nodeBytes" or "nodeInodes". */
 const char *pl_cause_name(enum pl_cause cause);
 

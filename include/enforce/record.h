@@ -47,9 +47,16 @@ struct pl_findings {
 /* A record is put together from these two and its outcome, as each becomes known. */
 int pl_record_findings(const struct pl_findings *findings, pl_json **ret);
 int pl_record_files(const struct pl_survey_file *files, size_t count, pl_json **ret);
+/* Findings from a copy that a tenant may have edited: only well-formed fields of bounded size are
+ * taken, and they can only be about this pod. -EINVAL without a time and a cause. */
+int pl_record_restore(const pl_json *copy, const struct pl_pod *pod, const char *node,
+                      pl_json **ret);
 /* `files` may be NULL. */
 int pl_record_complete(const pl_json *findings, const pl_json *files, enum pl_outcome outcome,
                        pl_json **ret);
+
+/* PL_CAUSE_COUNT if it names none. */
+enum pl_cause pl_record_cause(const pl_json *record);
 
 /* The message and then the record's gist, for an Event. A new string, or NULL. */
 char *pl_record_note(const pl_json *record);

@@ -12,6 +12,10 @@
 /* Marks a pod whose eviction has begun. See enforce/eviction.h. */
 #define PL_EVICTION_ANNOTATION "plimsoll.dev/eviction"
 
+#define PL_DO_NOT_DISRUPT_ANNOTATION "karpenter.sh/do-not-disrupt"
+#define PL_DO_NOT_EVICT_ANNOTATION "karpenter.sh/do-not-evict"
+#define PL_SAFE_TO_EVICT_ANNOTATION "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
 enum pl_container_role {
     PL_CONTAINER_APP,
     PL_CONTAINER_SIDECAR, /* an init container with restartPolicy Always */

@@ -1,0 +1,53 @@
+/* Decides what becomes of a pod. The first decision, the second, and where the fence stands all
+ * come from here. */
+#pragma once
+
+#include "enforce/limits.h"
+#include "enforce/policy.h"
+
+/* In the limit's unit. */
+struct pl_reading {
+    int64_t used;
+    bool fired; /* the fence has killed for this limit */
+    int64_t fired_at;
+};
+
+struct pl_case {
+    const struct pl_limits *limits;
+    const struct pl_reading *readings; /* one for each limit */
+    struct pl_policy policy;
+    bool ended;
+    bool warned;
+    int64_t slack_bytes;
+    int64_t warn_percent; /* 0 for no warning */
+    /* What can be written before the kubelet's threshold; PL_UNLIMITED if that is not known. */
+    int64_t node_room_bytes;
+    int64_t node_room_inodes;
+};
+
+/* In rising order of gravity. */
+enum pl_action {
+    PL_ACTION_NONE,
+    PL_ACTION_WARN,
+    PL_ACTION_DEFER,   /* over, with a blocker, and within the ceiling */
+    PL_ACTION_OBSERVE, /* it would be evicted */
+    PL_ACTION_EVICT,
+};
+
+struct pl_verdict {
+    enum pl_action action;
+    size_t limit; /* which one */
+    int64_t used;
+    bool fired;      /* the eviction cannot be called off */
+    bool past_fence; /* by a write that the kernel's fence does not see */
+};
+
+struct pl_verdict pl_judge(const struct pl_case *pod);
+
+/* Each is passed by a greater figure, and is PL_UNLIMITED if there is none. */
+struct pl_marks {
+    int64_t wake; /* the next figure at which the verdict changes */
+    int64_t fence;
+};
+
+struct pl_marks pl_judge_marks(const struct pl_case *pod, size_t limit);

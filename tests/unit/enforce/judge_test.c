@@ -1,0 +1,150 @@
+#include "enforce/judge.h"
+
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "support/test.h"
+
+enum {
+    VOLUME,
+    POD,
+    CONTAINER,
+    INODES,
+    LIMITS
+};
+
+static struct pl_limit items[LIMITS] = {
+    [VOLUME] = { PL_CAUSE_EMPTY_DIR, .value = 100 },
+    [POD] = { PL_CAUSE_POD, .value = 1000 },
+    [CONTAINER] = { PL_CAUSE_CONTAINER, .value = 600 },
+    [INODES] = { PL_CAUSE_INODES, .value = 5000 },
+};
+static const struct pl_limits limits = { items, LIMITS };
+
+static const struct pl_policy observe = { PL_MODE_OBSERVE };
+static const struct pl_policy blocked = { PL_MODE_ENFORCE, .blocker = "a budget" };
+
+static struct pl_case case_of(const struct pl_reading *readings, struct pl_policy policy)
+{
+    return (struct pl_case){
+        .limits = &limits,
+        .readings = readings,
+        .policy = policy,
+        .slack_bytes = 8,
+        .warn_percent = 85,
+        .node_room_bytes = PL_UNLIMITED,
+        .node_room_inodes = PL_UNLIMITED,
+    };
+}
+
+static void gives_each_verdict(void **state)
+{
+    const struct pl_policy enforce = { PL_MODE_ENFORCE };
+    const struct {
+        struct pl_reading readings[LIMITS];
+        struct pl_policy policy;
+        struct pl_verdict expected;
+    } cases[] = {
+        { { { 85 }, { 850 } }, enforce, { PL_ACTION_NONE } },
+        { { { 86 } }, enforce, { PL_ACTION_WARN, VOLUME, 86 } },
+        { { { 100 }, { 1000 }, { 600 }, { 5000 } }, enforce, { PL_ACTION_WARN, VOLUME, 100 } },
+        { { { 101 } }, enforce, { PL_ACTION_EVICT, VOLUME, 101 } },
+        { { { 108 } }, enforce, { PL_ACTION_EVICT, VOLUME, 108 } },
+        { { { 109 } }, enforce, { PL_ACTION_EVICT, VOLUME, 109, .past_fence = true } },
+        { { { 101 }, { 1001 }, { 601 } }, enforce, { PL_ACTION_EVICT, VOLUME, 101 } },
+        { { { 99 }, { 1001 }, { 601 } }, enforce, { PL_ACTION_EVICT, POD, 1001 } },
+        { { { 99 }, { 999 }, { 601 } }, enforce, { PL_ACTION_EVICT, CONTAINER, 601 } },
+        { { [INODES] = { 5001 } }, enforce, { PL_ACTION_EVICT, INODES, 5001 } },
+        { { { 900 } }, observe, { PL_ACTION_OBSERVE, VOLUME, 900 } },
+        { { { 900 } }, { PL_MODE_EXEMPT }, { PL_ACTION_NONE } },
+        { { { 900 } }, { PL_MODE_OFF }, { PL_ACTION_NONE } },
+        { { { 900 } }, { PL_MODE_UNKNOWN }, { PL_ACTION_NONE } },
+        { { { 200 } }, blocked, { PL_ACTION_DEFER, VOLUME, 200 } },
+        { { { 201 } }, blocked, { PL_ACTION_EVICT, VOLUME, 201 } },
+        { { { 150 }, { 0 }, { 1201 } }, blocked, { PL_ACTION_EVICT, CONTAINER, 1201 } },
+        /* The latch outlives freed space, a new blocker and a change of mode. */
+        { { { 0, true, 109 } }, blocked, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
+        { { { 0, true, 109 } }, observe, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
+        { { [CONTAINER] = { 0, true, 609 } },
+          enforce,
+          { PL_ACTION_EVICT, CONTAINER, 609, true, true } },
+        { { [CONTAINER] = { 0, true, 1001 } },
+          enforce,
+          { PL_ACTION_EVICT, POD, 1001, true, true } },
+    };
+
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        struct pl_case pod = case_of(cases[i].readings, cases[i].policy);
+        struct pl_verdict got = pl_judge(&pod), expected = cases[i].expected;
+        if (got.action != expected.action || got.limit != expected.limit ||
+            got.used != expected.used || got.fired != expected.fired ||
+            got.past_fence != expected.past_fence)
+            fail_msg("case %zu: action %d for limit %zu at %ld", i, got.action, got.limit,
+                     got.used);
+    }
+}
+
+static void an_ended_pod_goes_only_if_the_fence_ended_it(void **state)
+{
+    struct pl_reading readings[LIMITS] = { { 500 } };
+    struct pl_case pod = case_of(readings, (struct pl_policy){ PL_MODE_ENFORCE });
+    pod.ended = true;
+
+    assert_int_equal(pl_judge(&pod).action, PL_ACTION_NONE);
+    readings[VOLUME] = (struct pl_reading){ 0, true, 109 };
+    assert_int_equal(pl_judge(&pod).action, PL_ACTION_EVICT);
+}
+
+static void assert_marks(int64_t used, struct pl_policy policy, int64_t room, struct pl_marks marks)
+{
+    struct pl_case pod = case_of((struct pl_reading[LIMITS]){ { used } }, policy);
+    pod.node_room_bytes = room;
+    assert_int_equal(pl_judge_marks(&pod, VOLUME).wake, marks.wake);
+    assert_int_equal(pl_judge_marks(&pod, VOLUME).fence, marks.fence);
+}
+
+static void the_fence_moves_with_blockers_and_the_nodes_room(void **state)
+{
+    const struct pl_policy enforce = { PL_MODE_ENFORCE }, unknown = { PL_MODE_UNKNOWN };
+
+    assert_marks(0, enforce, 0, (struct pl_marks){ 85, 108 });
+    assert_marks(100, enforce, 0, (struct pl_marks){ 100, 108 });
+    assert_marks(101, enforce, 0, (struct pl_marks){ 108, 108 });
+    assert_marks(90, observe, 0, (struct pl_marks){ 100, PL_UNLIMITED });
+    assert_marks(90, unknown, 0, (struct pl_marks){ PL_UNLIMITED, PL_UNLIMITED });
+    assert_marks(120, blocked, PL_UNLIMITED, (struct pl_marks){ 200, 208 });
+    assert_marks(120, blocked, 30, (struct pl_marks){ 150, 158 });
+    assert_marks(90, blocked, -500, (struct pl_marks){ 100, 108 });
+}
+
+/* Whatever the policy and the node's state, a pod within its limits stays and is not fenced. */
+static void never_harms_a_pod_within_its_limits(void **state)
+{
+    unsigned seed = 1;
+
+    for (int round = 0; round < 100000; round++) {
+        struct pl_reading readings[LIMITS] = { 0 };
+        for (size_t i = 0; i < LIMITS; i++)
+            readings[i].used = items[i].value - (rand_r(&seed) % 2 ? 0 : rand_r(&seed) % 100);
+        struct pl_case pod = case_of(readings, (struct pl_policy){ rand_r(&seed) % 5 });
+        pod.policy.blocker = rand_r(&seed) % 2 ? "a budget" : NULL;
+        pod.node_room_bytes = pod.node_room_inodes = rand_r(&seed) % 4000 - 2000;
+        pod.slack_bytes = rand_r(&seed) % 2 ? 0 : INT64_MAX;
+
+        struct pl_verdict verdict = pl_judge(&pod);
+        assert_true(verdict.action <= PL_ACTION_WARN && !verdict.past_fence);
+        for (size_t i = 0; i < LIMITS; i++)
+            assert_true(pl_judge_marks(&pod, i).fence >= items[i].value);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gives_each_verdict),
+        cmocka_unit_test(an_ended_pod_goes_only_if_the_fence_ended_it),
+        cmocka_unit_test(the_fence_moves_with_blockers_and_the_nodes_room),
+        cmocka_unit_test(never_harms_a_pod_within_its_limits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

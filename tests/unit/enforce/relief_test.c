@@ -1,0 +1,117 @@
+#include "enforce/relief.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "enforce/trend.h"
+#include "support/test.h"
+
+/* 3,000 above the threshold, with a margin of 1,000. */
+static struct pl_pressure filling_at(int64_t per_second)
+{
+    return (struct pl_pressure){
+        .capacity = 100000,
+        .available = 13000,
+        .threshold = 10000,
+        .growth_per_second = per_second,
+        .horizon_ns = 10 * PL_SECOND,
+    };
+}
+
+static void pressure_needs_growth_that_arrives_in_time(void **state)
+{
+    struct pl_pressure pressure = filling_at(200);
+    assert_false(pl_pressure_is_building(&pressure));
+    pressure.growth_per_second = 201;
+    assert_true(pl_pressure_is_building(&pressure));
+
+    pressure = filling_at(0);
+    pressure.available = 10001;
+    assert_false(pl_pressure_is_building(&pressure));
+}
+
+static void chooses_the_pod_that_fills_the_disk(void **state)
+{
+    static const struct {
+        const char *why, *earlier, *expected;
+        struct pl_suspect pods[3]; /* uid, used, growth, request, priority, evictable */
+    } cases[] = {
+        { "an idle pod stays, though larger and less important",
+          NULL,
+          "hog",
+          { { "idle", 50000, 0, 0, -5, true }, { "hog", 2000, 1000, 0, 9, true } } },
+        { "nobody goes in place of a blocked hog",
+          NULL,
+          "nobody",
+          { { "logger", 9000, 20, 0, 0, true }, { "hog", 2000, 980, 0, 0, false } } },
+        { "pods are not what fills the disk",
+          NULL,
+          "nobody",
+          { { "writer", 50000, 499, 0, 0, true } } },
+        { "over its request comes first",
+          NULL,
+          "b",
+          { { "a", 9000, 500, 9000, 0, true }, { "b", 2000, 500, 1000, 9, true } } },
+        { "then the lower priority",
+          NULL,
+          "b",
+          { { "a", 9000, 500, 0, 1, true }, { "b", 2000, 500, 0, 0, true } } },
+        { "then the larger excess",
+          NULL,
+          "b",
+          { { "a", 9000, 500, 8000, 0, true }, { "b", 2000, 500, 0, 0, true } } },
+        { "an earlier choice stands",
+          "a",
+          "a",
+          { { "a", 2000, 500, 0, 0, true }, { "b", 2001, 500, 0, 0, true } } },
+        { "unless it has stopped",
+          "a",
+          "b",
+          { { "a", 9000, 0, 0, 0, true }, { "b", 2001, 1000, 0, 0, true } } },
+    };
+    struct pl_pressure pressure = filling_at(1000);
+
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        const struct pl_suspect *choice =
+            pl_relief_choose(&pressure, cases[i].pods, 3, cases[i].earlier);
+        if (strcmp(choice ? choice->uid : "nobody", cases[i].expected) != 0)
+            fail_msg("%s", cases[i].why);
+    }
+}
+
+static void spares_a_pod_too_small_to_help(void **state)
+{
+    struct pl_pressure pressure = filling_at(1);
+    struct pl_suspect logger = { "logger", .used = 50, .growth_per_second = 1, .evictable = true };
+    pressure.available = 10500;
+
+    assert_null(pl_relief_choose(&pressure, &logger, 1, NULL));
+    logger.used = 5000;
+    assert_non_null(pl_relief_choose(&pressure, &logger, 1, NULL));
+}
+
+static void a_trend_follows_growth_and_forgets_it(void **state)
+{
+    struct pl_trend trend = { 0 };
+    assert_int_equal(pl_trend_rate_until(&trend, PL_SECOND, 5), 0);
+
+    for (int64_t second = 0; second <= 20; second++)
+        pl_trend_add(&trend, second * PL_SECOND, second * 100);
+    assert_int_equal(pl_trend_rate(&trend), 100);
+    assert_int_equal(pl_trend_rate_until(&trend, 20 * PL_SECOND + PL_SECOND / 2, 2500), 1000);
+
+    for (int64_t second = 21; second < 20 + PL_TREND_SAMPLES; second++)
+        pl_trend_add(&trend, second * PL_SECOND, 2000);
+    assert_int_equal(pl_trend_rate(&trend), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pressure_needs_growth_that_arrives_in_time),
+        cmocka_unit_test(chooses_the_pod_that_fills_the_disk),
+        cmocka_unit_test(spares_a_pod_too_small_to_help),
+        cmocka_unit_test(a_trend_follows_growth_and_forgets_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

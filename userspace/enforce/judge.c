@@ -1,0 +1,102 @@
+#include "enforce/judge.h"
+
+#include "base/array.h"
+#include "base/number.h"
+
+/* The inode limit's counterpart of --slack. */
+#define SLACK_INODES 256
+
+static bool is_judged(const struct pl_case *pod)
+{
+    return !pod->ended &&
+           (pod->policy.mode == PL_MODE_ENFORCE || pod->policy.mode == PL_MODE_OBSERVE);
+}
+
+static bool counts_inodes(const struct pl_case *pod, size_t i)
+{
+    return pod->limits->items[i].cause == PL_CAUSE_INODES;
+}
+
+/* Above this the pod is evicted: its limit or, while it has a blocker, the ceiling. */
+static int64_t threshold(const struct pl_case *pod, size_t i)
+{
+    int64_t limit = pod->limits->items[i].value;
+    if (!pod->policy.blocker)
+        return limit;
+
+    int64_t room = counts_inodes(pod, i) ? pod->node_room_inodes : pod->node_room_bytes;
+    int64_t node_is_full_at = pl_add_saturating(pod->readings[i].used, room);
+    return pl_max(limit, pl_min(pl_add_saturating(limit, limit), node_is_full_at));
+}
+
+static int64_t fence(const struct pl_case *pod, size_t i)
+{
+    if (!is_judged(pod) || pod->policy.mode != PL_MODE_ENFORCE)
+        return PL_UNLIMITED;
+    return pl_add_saturating(threshold(pod, i),
+                             counts_inodes(pod, i) ? SLACK_INODES : pod->slack_bytes);
+}
+
+static int64_t warning_level(const struct pl_case *pod, size_t i)
+{
+    if (pod->warned || pod->warn_percent == 0)
+        return PL_UNLIMITED;
+    return (int64_t)((__int128)pod->limits->items[i].value * pod->warn_percent / 100);
+}
+
+/* A kill frees unlinked files and ends containers, so the figures of its moment stand. Those of a
+ * container were part of its pod's total too. */
+static int64_t usage(const struct pl_case *pod, size_t i)
+{
+    const struct pl_reading *readings = pod->readings;
+    int64_t used = readings[i].fired ? readings[i].fired_at : readings[i].used;
+
+    if (pod->limits->items[i].cause == PL_CAUSE_POD)
+        for (size_t j = 0; j < pod->limits->count; j++)
+            if (readings[j].fired && pod->limits->items[j].cause == PL_CAUSE_CONTAINER)
+                used = pl_max(used, readings[j].fired_at);
+    return used;
+}
+
+static enum pl_action action_for(const struct pl_case *pod, size_t i, int64_t used)
+{
+    if (pod->readings[i].fired)
+        return PL_ACTION_EVICT;
+    if (!is_judged(pod))
+        return PL_ACTION_NONE;
+    if (used > threshold(pod, i))
+        return pod->policy.mode == PL_MODE_ENFORCE ? PL_ACTION_EVICT : PL_ACTION_OBSERVE;
+    if (used > pod->limits->items[i].value)
+        return PL_ACTION_DEFER;
+    return used > warning_level(pod, i) ? PL_ACTION_WARN : PL_ACTION_NONE;
+}
+
+struct pl_verdict pl_judge(const struct pl_case *pod)
+{
+    struct pl_verdict verdict = { .action = PL_ACTION_NONE };
+
+    for (size_t i = 0; i < pod->limits->count; i++) {
+        int64_t used = usage(pod, i);
+        enum pl_action action = action_for(pod, i, used);
+        if (action > verdict.action) {
+            verdict.action = action;
+            verdict.limit = i;
+            verdict.used = used;
+        }
+        verdict.fired |= pod->readings[i].fired;
+        verdict.past_fence |= used > fence(pod, i);
+    }
+    return verdict;
+}
+
+struct pl_marks pl_judge_marks(const struct pl_case *pod, size_t limit)
+{
+    struct pl_marks marks = { .wake = PL_UNLIMITED, .fence = fence(pod, limit) };
+    int64_t levels[] = { warning_level(pod, limit), pod->limits->items[limit].value,
+                         threshold(pod, limit), marks.fence };
+
+    for (size_t i = 0; is_judged(pod) && i < PL_COUNT(levels); i++)
+        if (levels[i] >= pod->readings[limit].used)
+            marks.wake = pl_min(marks.wake, levels[i]);
+    return marks;
+}

@@ -1,0 +1,79 @@
+#include "enforce/relief.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
+
+static int64_t margin(const struct pl_pressure *pressure)
+{
+    return pressure->capacity / 100;
+}
+
+static __int128 by_horizon(const struct pl_pressure *pressure, int64_t per_second)
+{
+    return (__int128)per_second * pressure->horizon_ns / PL_SECOND;
+}
+
+bool pl_pressure_is_building(const struct pl_pressure *pressure)
+{
+    return pressure->capacity > 0 && pressure->growth_per_second > 0 &&
+           pressure->available - by_horizon(pressure, pressure->growth_per_second) <
+               pl_add_saturating(pressure->threshold, margin(pressure));
+}
+
+struct growth {
+    int64_t total;
+    int64_t pods;
+};
+
+static struct growth growth_of(const struct pl_suspect *pods, size_t count)
+{
+    struct growth growth = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        if (pods[i].growth_per_second > 0) {
+            growth.total = pl_add_saturating(growth.total, pods[i].growth_per_second);
+            growth.pods++;
+        }
+    }
+    return growth;
+}
+
+/* Evicting it must help: it grows at half the pace of the average grower or more, and by the
+ * horizon it holds at least the margin. So a bystander does not go in place of a blocked hog. */
+static bool qualifies(const struct pl_pressure *pressure, const struct pl_suspect *pod,
+                      struct growth all)
+{
+    return pod->evictable && pod->growth_per_second > 0 &&
+           (__int128)pod->growth_per_second * 2 * all.pods >= all.total &&
+           pod->used + by_horizon(pressure, pod->growth_per_second) >= margin(pressure);
+}
+
+/* The kubelet's order. */
+static bool goes_before(const struct pl_suspect *a, const struct pl_suspect *b)
+{
+    if ((a->used > a->request) != (b->used > b->request))
+        return a->used > a->request;
+    if (a->priority != b->priority)
+        return a->priority < b->priority;
+    return a->used - a->request > b->used - b->request;
+}
+
+const struct pl_suspect *pl_relief_choose(const struct pl_pressure *pressure,
+                                          const struct pl_suspect *pods, size_t count,
+                                          const char *chosen)
+{
+    struct growth all = growth_of(pods, count);
+    if (!pl_pressure_is_building(pressure) || all.total < pressure->growth_per_second / 2)
+        return NULL;
+
+    const struct pl_suspect *first = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!qualifies(pressure, &pods[i], all))
+            continue;
+        if (pl_text_equal(pods[i].uid, chosen))
+            return &pods[i];
+        if (!first || goes_before(&pods[i], first))
+            first = &pods[i];
+    }
+    return first;
+}
