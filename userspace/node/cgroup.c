@@ -1,0 +1,117 @@
+#include "node/cgroup.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/number.h"
+#include "base/text.h"
+
+#define MAX_PROCS_SIZE (64 * PL_MIB)
+/* A container that manages its own cgroups chooses their depth. Its first process takes the rest of
+ * its PID namespace with it anyway. */
+#define MAX_KILL_DEPTH 16
+
+/* "a-b.slice:prefix:name" is /a.slice/a-b.slice/prefix-name.scope. */
+static int expand_systemd(const char *text, char **ret)
+{
+    const char *prefix = strstr(text, ".slice:");
+    const char *name = prefix ? strchr(prefix + strlen(".slice:"), ':') : NULL;
+    if (!name || strchr(text, '/'))
+        return -EINVAL;
+
+    char path[PATH_MAX];
+    size_t length = 0;
+    for (const char *end = text; end <= prefix; end++) {
+        if (*end != '-' && end != prefix)
+            continue;
+        length += (size_t)snprintf(path + length, sizeof(path) - length, "/%.*s.slice",
+                                   (int)(end - text), text);
+        if (length >= sizeof(path))
+            return -EINVAL;
+    }
+    prefix += strlen(".slice:");
+    *ret = pl_text_format("%s/%.*s-%s.scope", path, (int)(name - prefix), prefix, name + 1);
+    return *ret ? 0 : -ENOMEM;
+}
+
+int pl_cgroup_expand(const char *cgroups_path, char **ret)
+{
+    if (strstr(cgroups_path, ".."))
+        return -EINVAL;
+    if (*cgroups_path != '/')
+        return expand_systemd(cgroups_path, ret);
+    return (*ret = strdup(cgroups_path)) ? 0 : -ENOMEM;
+}
+
+int pl_cgroup_pod_uid(const char *path, char **ret)
+{
+    const char *name = strrchr(path, '/');
+    const char *start = pl_text_after(name, "/pod");
+    if (name && pl_text_ends_with(name, ".slice"))
+        start = pl_text_after(strrchr(name, '-'), "-pod");
+    size_t length = start ? strcspn(start, ".") : 0;
+    if (length == 0 || strspn(start, "0123456789abcdef-_") != length)
+        return -ENOENT;
+
+    char *uid = strndup(start, length);
+    if (!uid)
+        return -ENOMEM;
+    for (char *underscore = uid; (underscore = strchr(underscore, '_'));)
+        *underscore = '-';
+    *ret = uid;
+    return 0;
+}
+
+static int kill_members(int cgroup_fd)
+{
+    PL_AUTO(pl_freep) char *pids = NULL;
+    int r = pl_file_read(cgroup_fd, "cgroup.procs", MAX_PROCS_SIZE, &pids, NULL);
+    if (r < 0)
+        return r == -ENOMEM ? r : 0;
+
+    int killed = 0;
+    for (char *rest = pids, *line; (line = strsep(&rest, "\n"));) {
+        /* A task outside our PID namespace reads as 0, which to kill() means our own group. */
+        pid_t pid = (pid_t)strtol(line, NULL, 10);
+        if (pid <= 1 || pid == getpid())
+            continue;
+        if (kill(pid, SIGKILL) == 0)
+            killed++;
+        else if (errno != ESRCH)
+            r = -errno;
+    }
+    return r ?: killed;
+}
+
+static int kill_tree(int parent_fd, const char *name, int depth)
+{
+    PL_AUTO(pl_closep) int fd = pl_file_open(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+    int killed = kill_members(fd);
+    if (killed < 0 || depth == MAX_KILL_DEPTH)
+        return killed;
+
+    DIR *children = fdopendir(fd);
+    if (!children)
+        return -errno;
+    pl_move_fd(&fd);
+    for (struct dirent *child; killed >= 0 && (child = readdir(children));) {
+        if (child->d_type != DT_DIR || !strcmp(child->d_name, ".") || !strcmp(child->d_name, ".."))
+            continue;
+        int r = kill_tree(dirfd(children), child->d_name, depth + 1);
+        killed = r < 0 ? r : killed + r;
+    }
+    closedir(children);
+    return killed;
+}
+
+int pl_cgroup_kill(const char *directory)
+{
+    return kill_tree(AT_FDCWD, directory, 0);
+}
