@@ -1,0 +1,146 @@
+# What the tests of enforcement share. Source it after tests/lib/cluster.sh.
+# shellcheck disable=SC2034
+
+readonly SLACK=$((8 * MiB))
+
+# create_hog NAME SCRIPT [JQ_FILTER]: like create_pod. The directory /progress outlives the pod, and
+# `hog` reports to it. The filter also has:
+#   empty_dir(NAME; FIELDS)   a volume at /NAME in every container
+#   limit(SIZE)               on a container: its ephemeral-storage limit
+#   container(NAME; SCRIPT)   a further container
+# The grace period is long, so that a pod which stops soon was stopped by the agent.
+create_hog() {
+    mkdir -p -m 1777 "$SCRATCH/$1"
+    # shellcheck disable=SC2016
+    create_pod "$1" "echo >>/progress/starts; hog() { command hog -p /progress/written \"\$@\"; }; $2" '
+        def limit($size): .resources = {limits: {"ephemeral-storage": $size},
+                                        requests: {"ephemeral-storage": "1Mi"}};
+        def container($name; $script): {$name, $image, command: ["sh", "-c", $script]};
+        def empty_dir($name; $fields): .spec.volumes += [{$name, emptyDir: $fields}];
+        .spec.terminationGracePeriodSeconds = 600
+        | .spec.volumes = [{name: "progress", hostPath: {path: "'"$SCRATCH/$1"'"}}]
+        | '"${3:-.}"'
+        | [.spec.volumes[] | {name, mountPath: "/\(.name)"}] as $mounts
+        | (.spec.containers[], .spec.initContainers[]?).volumeMounts += $mounts'
+}
+
+# sized SIZE: a filter for a pod with the emptyDir /data.
+sized() {
+    echo "empty_dir(\"data\"; {sizeLimit: \"$1\"})"
+}
+
+# await STEP: script text that waits for `signal POD STEP`.
+await() {
+    echo "until [ -e /progress/$1 ]; do sleep 0.2; done"
+}
+
+signal() {
+    touch "$SCRATCH/$1/$2"
+}
+
+# written POD: the bytes that its hog has written, by its own account.
+written() {
+    local bytes=0 _
+    [[ ! -s $SCRATCH/$1/written ]] || read -r bytes _ <"$SCRATCH/$1/written"
+    echo "$bytes"
+}
+
+wait_for_written() {
+    wait_until prints $(($2 * MiB)) written "$1"
+}
+
+starts() {
+    wc -l <"$SCRATCH/$1/starts"
+}
+
+uid_of() {
+    field "pod/$1" .metadata.uid
+}
+
+# events POD REASON: an array of them.
+events() {
+    field events.events.k8s.io "[.items[] | select(.regarding.name == \"$1\" and .reason == \"$2\")]"
+}
+
+has_event() {
+    events "$1" "$2" | jq --exit-status 'length > 0'
+}
+
+# record POD [REASON]: waits for the agent's Event, and prints the record in it.
+record() {
+    wait_until has_event "$1" "${2:-Evicted}"
+    events "$1" "${2:-Evicted}" | jq -r '.[].metadata.annotations["plimsoll.dev/record"] // "the kubelet"'
+}
+
+# has_processes UID
+has_processes() {
+    grep -qs "pod$1" /proc/[0-9]*/cgroup
+}
+
+is_cleaned_up() {
+    ! has_processes "$1" && ! compgen -G "/var/lib/kubelet/pods/$1/volumes/*empty-dir/*"
+}
+
+# assert_evicted POD CAUSE: by the agent, with the kubelet's status, and leaving nothing behind.
+# Sets $record.
+assert_evicted() {
+    record=$(record "$1")
+    assert_json "$record" ".cause == \"$2\" and .outcome == \"evicted\""
+    wait_until is_cleaned_up "$(uid_of "$1")"
+    wait_for_field "pod/$1" '.status | "\(.phase) \(.reason) \(.message)"' \
+        "Failed Evicted $(jq -r .message <<<"$record")"
+    assert_json "$(events "$1" Evicted)" 'map(.reportingController) == ["plimsoll.dev/plimsoll"]'
+}
+
+# assert_deleted POD CAUSE: the same, for the methods that remove the pod.
+assert_deleted() {
+    record=$(record "$1")
+    assert_json "$record" ".cause == \"$2\" and .outcome == \"deleted\""
+    wait_until is_cleaned_up "$(jq -r .uid <<<"$record")"
+    wait_until prints '' kubectl get "pod/$1" --ignore-not-found
+}
+
+# assert_fenced POD LIMIT_MIB: its hog passed the limit, by no more than the slack and 4 MiB.
+assert_fenced() {
+    assert_between "$(written "$1")" $((($2 - 1) * MiB)) $((($2 + 4) * MiB + SLACK)) "bytes written"
+}
+
+is_untouched() {
+    prints "Running null 0" field "pod/$1" '"\(.status.phase) \(.metadata.annotations["plimsoll.dev/eviction"]
+        // .metadata.deletionTimestamp) \([.status.containerStatuses[]?.restartCount] | add)"'
+}
+
+# assert_untouched POD: the agent looks at every pod each second, so a few seconds show it.
+assert_untouched() {
+    wait_for_phase "$1" Running
+    holds_for 3 is_untouched "$1"
+    refute has_event "$1" Evicted
+}
+
+agent_said() {
+    grep -qF -- "$1" /var/log/pods/plimsoll_plimsoll-agent-*/agent/*.log
+}
+
+# wait_for_agent POD TEXT: for a line about a pod of this case.
+wait_for_agent() {
+    wait_until agent_said "pod $NAMESPACE/$1: $2"
+}
+
+label_namespace() {
+    kubectl label --overwrite namespace "$NAMESPACE" "$@" >/dev/null
+}
+
+# create_budget NAME MIN_AVAILABLE: for pods labelled app=guarded.
+create_budget() {
+    jq -n --arg name "$1" --argjson minAvailable "$2" '
+        {apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: {$name},
+         spec: {$minAvailable, selector: {matchExpressions: [
+             {key: "app", operator: "In", values: ["guarded"]}]}}}' | kubectl create -f - >/dev/null
+}
+
+# The kubelet walks emptyDirs hourly, so that what is left over its limit is the agent's to evict.
+readonly SLOW_KUBELET='{"volumeStatsAggPeriod":"1h"}'
+
+agent_pid() {
+    pgrep --full '^[^ ]*plimsoll agent'
+}
