@@ -1,0 +1,44 @@
+# Rights for `plimsoll top` and `plimsoll explain`. Bind the two Roles to people; docs/commands.md
+# says how.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-usage-reader
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" "viewer" | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-file-reader
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" "viewer" | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [plimsoll-viewer]
+    verbs: [create]
+---
+# No pod runs as this account. Its tokens are tickets to one pod's file names.
+{{ include "plimsoll.account" (list . "viewer") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-viewer
+  labels:
+    {{- include "plimsoll.labels" "viewer" | nindent 4 }}
+rules:
+  # The API server has no such resource. The agents ask whether a ticket's account may get it.
+  - apiGroups: [plimsoll.dev]
+    resources: [podfiles]
+    verbs: [get]
