@@ -7,6 +7,439 @@ metadata:
     # The agent needs hostPID and capabilities that the baseline profile refuses.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: plimsoll/crds/nodestoragereports.yaml
+# What is stored must open in every later release. Fields are only ever added, as optional ones, and
+# lists of values stay open, so the schema has no enums.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodestoragereports.plimsoll.dev
+  labels:
+    app.kubernetes.io/name: plimsoll
+spec:
+  group: plimsoll.dev
+  scope: Cluster
+  names:
+    kind: NodeStorageReport
+    listKind: NodeStorageReportList
+    plural: nodestoragereports
+    singular: nodestoragereport
+    shortNames: [nsr]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Capacity, type: string, jsonPath: .status.summary.capacity}
+        - {name: Available, type: string, jsonPath: .status.summary.available}
+        - {name: Promised, type: string, jsonPath: .status.summary.promised}
+        - {name: Headroom, type: string, jsonPath: .status.summary.headroom}
+        - {name: Pods, type: integer, jsonPath: .status.summary.pods}
+        - {name: Volumes, type: integer, jsonPath: .status.summary.volumes}
+        - {name: Meter, type: string, jsonPath: .status.meter}
+        - {name: Observed, type: date, jsonPath: .status.observedAt}
+        - {name: Image Headroom, type: string, jsonPath: .status.summary.imageHeadroom, priority: 1}
+        - {name: Isolation, type: boolean, jsonPath: .status.isolation, priority: 1}
+        - {name: Largest, type: string, jsonPath: ".status.largestConsumers[0].name", priority: 1}
+        - {name: Last Eviction, type: date, jsonPath: ".status.evictions[0].time", priority: 1}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            A node's real disk capacity and CSI attachments. The Plimsoll agent on that node writes
+            it. It has the Node's name and is owned by the Node.
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              type: object
+              description: What the agent last observed.
+              x-kubernetes-map-type: atomic
+              required: [nodeUID]
+              properties:
+                nodeUID:
+                  type: string
+                  description: >-
+                    The UID of the Node that was observed. A Node with another UID is not described.
+                observedAt:
+                  type: string
+                  format: date-time
+                  description: When the figures were read, by the node's clock.
+                expiresAt:
+                  type: string
+                  format: date-time
+                  description: >-
+                    When the report should be taken as stale, unless it has been rewritten.
+                meter:
+                  type: string
+                  description: >-
+                    How pods' usage is counted: bpf, walk or mixed.
+                isolation:
+                  type: boolean
+                  description: >-
+                    Whether the kubelet's localStorageCapacityIsolation is on. If not, the Node has
+                    no allocatable ephemeral-storage, which does not mean that its disk is full.
+                summary:
+                  type: object
+                  description: >-
+                    Rounded figures for kubectl's columns. Programs should use the exact ones.
+                  properties:
+                    capacity:
+                      type: string
+                      description: capacityBytes of nodefs.
+                    available:
+                      type: string
+                      description: availableBytes of nodefs.
+                    promised:
+                      type: string
+                      description: promisedBytes of nodefs.
+                    headroom:
+                      type: string
+                      description: headroomBytes of nodefs.
+                    imageHeadroom:
+                      type: string
+                      description: headroomBytes of imagefs.
+                    pods:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                      description: The number of includedPods.
+                    volumes:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                      description: usedSlots of all CSI drivers.
+                filesystems:
+                  type: array
+                  description: One entry for each device that holds ephemeral storage.
+                  items:
+                    type: object
+                    required: [capacityBytes, availableBytes]
+                    properties:
+                      device:
+                        type: string
+                        description: Its major and minor number, such as 259:1.
+                      roles:
+                        type: array
+                        description: >-
+                          What it holds: nodefs (the kubelet's root, with emptyDirs), imagefs
+                          (writable layers) and logs.
+                        items:
+                          type: string
+                      capacityBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Its size.
+                      availableBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Space that users other than root can still take.
+                      inodes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Its number of inodes, or 0 if that is not fixed.
+                      inodesFree:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Inodes not in use.
+                      evictionThreshold:
+                        type: object
+                        description: The kubelet starts to evict when less than this is free.
+                        properties:
+                          bytes:
+                            type: integer
+                            format: int64
+                            minimum: 0
+                            description: >-
+                              The highest threshold on available bytes, hard or soft, among its
+                              roles.
+                          inodes:
+                            type: integer
+                            format: int64
+                            minimum: 0
+                            description: The same for free inodes.
+                          source:
+                            type: string
+                            description: >-
+                              The file, flag or default that the threshold on bytes came from.
+                      podBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: >-
+                          Held by pods' volumes, writable layers and logs, unlinked files included.
+                      otherBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Held by everything else, such as images and the system.
+                      promisedBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: >-
+                          Promised to includedPods by requests and sizeLimits, and not yet used.
+                      headroomBytes:
+                        type: integer
+                        format: int64
+                        description: >-
+                          availableBytes less evictionThreshold.bytes and promisedBytes. May be
+                          negative.
+                      headroomInodes:
+                        type: integer
+                        format: int64
+                        description: inodesFree less evictionThreshold.inodes.
+                      growthBytesPerSecond:
+                        type: integer
+                        format: int64
+                        description: >-
+                          How fast used space grows, averaged over about ten seconds. Negative when
+                          it shrinks.
+                includedPods:
+                  type: array
+                  description: >-
+                    The UIDs of the pods whose promises are in promisedBytes. Any other pod that is
+                    bound to the node is still to be subtracted from the headroom.
+                  items:
+                    type: string
+                csiDrivers:
+                  type: array
+                  description: >-
+                    Each CSI driver that is registered, was lately, or has volumes on the node.
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name:
+                        type: string
+                        description: The driver's name.
+                      registered:
+                        type: boolean
+                        description: Whether the CSINode lists it now. False while it restarts.
+                      limit:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: >-
+                          How many volumes it can attach, as last advertised. Without this and
+                          without unlimited, the limit is not known.
+                      unlimited:
+                        type: boolean
+                        description: True if it advertised no limit.
+                      limitLastSeenAt:
+                        type: string
+                        format: date-time
+                        description: While it is not registered, when the limit last held.
+                      reservedSlots:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Slots that the operator keeps from pods.
+                      usedSlots:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Volumes that hold a slot, in any state.
+                      freeSlots:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: >-
+                          limit less reservedSlots and usedSlots, and at least 0. Absent without a
+                          limit.
+                      volumes:
+                        type: array
+                        description: >-
+                          Each volume once. Shorter than usedSlots only if it was cut to keep the
+                          object small.
+                        items:
+                          type: object
+                          required: [handle]
+                          properties:
+                            handle:
+                              type: string
+                              description: The driver's name for the volume.
+                            persistentVolume:
+                              type: string
+                              description: Its PersistentVolume, where known.
+                            state:
+                              type: string
+                              description: One of attaching, attached, mounted and detaching.
+                            problem:
+                              type: string
+                              description: >-
+                                MountedWithoutAttachment or AttachedWithoutPod, if either holds.
+                largestConsumers:
+                  type: array
+                  description: The ten pods that hold the most, largest first.
+                  items:
+                    type: object
+                    required: [namespace, name, uid]
+                    properties:
+                      namespace:
+                        type: string
+                        description: The pod's namespace.
+                      name:
+                        type: string
+                        description: The pod's name.
+                      uid:
+                        type: string
+                        description: The pod's UID.
+                      usedBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: What it holds on all filesystems.
+                      limitBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: Its ephemeral-storage limit, if it has one.
+                evictions:
+                  type: array
+                  description: >-
+                    Up to 20 recent evictions, newest first, with those that observe mode would have
+                    made.
+                  items:
+                    type: object
+                    properties:
+                      id:
+                        type: string
+                        description: Unique among the records.
+                      time:
+                        type: string
+                        format: date-time
+                        description: When it was decided.
+                      node:
+                        type: string
+                        description: The node's name.
+                      namespace:
+                        type: string
+                        description: The pod's namespace.
+                      pod:
+                        type: string
+                        description: The pod's name.
+                      uid:
+                        type: string
+                        description: The pod's UID.
+                      cause:
+                        type: string
+                        description: >-
+                          The limit that was passed: emptyDir, pod, container, inodes, nodeBytes or
+                          nodeInodes.
+                      subject:
+                        type: string
+                        description: The volume or container whose limit it was.
+                      message:
+                        type: string
+                        description: The message given to the pod.
+                      outcome:
+                        type: string
+                        description: One of evicted, deleted and observed.
+                      fenced:
+                        type: boolean
+                        description: Whether the kernel had already killed the writer.
+                      limit:
+                        type: integer
+                        format: int64
+                        description: The limit, in bytes, or in inodes if the cause is about those.
+                      used:
+                        type: integer
+                        format: int64
+                        description: The usage that counted, in the limit's unit.
+                      totalBytes:
+                        type: integer
+                        format: int64
+                        description: All that the pod held.
+                      unlinkedBytes:
+                        type: integer
+                        format: int64
+                        description: The share of that in files that were deleted but still open.
+                      inodes:
+                        type: integer
+                        format: int64
+                        description: All inodes that the pod held.
+                      writer:
+                        type: object
+                        description: The process that passed the limit.
+                        properties:
+                          pid:
+                            type: integer
+                            format: int64
+                            description: Its ID on the node, or 0.
+                          name:
+                            type: string
+                            description: Its command name, which the pod chose.
+                      parts:
+                        type: array
+                        description: Where the pod held the most.
+                        items:
+                          type: object
+                          properties:
+                            kind:
+                              type: string
+                              description: Such as emptyDir, layer or logs.
+                            name:
+                              type: string
+                              description: The volume or container.
+                            bytes:
+                              type: integer
+                              format: int64
+                              description: Held at the time.
+                            unlinkedBytes:
+                              type: integer
+                              format: int64
+                              description: The share of that in unlinked files.
+                            peakBytes:
+                              type: integer
+                              format: int64
+                              description: The most that it ever held.
+                            inodes:
+                              type: integer
+                              format: int64
+                              description: Inodes held at the time.
+                            enforced:
+                              type: boolean
+                              description: Whether it counted towards the limit.
+                      largestFiles:
+                        type: array
+                        description: >-
+                          The pod's largest files. Left out of older records when room is short.
+                        items:
+                          type: object
+                          properties:
+                            part:
+                              type: string
+                              description: The part that held it, as kind/name.
+                            path:
+                              type: string
+                              description: Its path in that part, which the pod chose.
+                            bytes:
+                              type: integer
+                              format: int64
+                              description: Space that it held.
+                            unlinked:
+                              type: boolean
+                              description: Whether it was deleted but still open.
+                            holder:
+                              type: object
+                              description: A process that held an unlinked file.
+                              properties:
+                                pid:
+                                  type: integer
+                                  format: int64
+                                  description: Its ID on the node, or 0.
+                                name:
+                                  type: string
+                                  description: Its command name, which the pod chose.
+---
 # Source: plimsoll/templates/agent-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -16,6 +449,17 @@ metadata:
   labels:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/component: agent
+---
+# Source: plimsoll/templates/viewer-rbac.yaml
+# No pod runs as this account. Its tokens are tickets to one pod's file names.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: plimsoll-viewer
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
 ---
 # Source: plimsoll/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -67,6 +511,20 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
 ---
+# Source: plimsoll/templates/viewer-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-viewer
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
+rules:
+  # The API server has no such resource. The agents ask whether a ticket's account may get it.
+  - apiGroups: [plimsoll.dev]
+    resources: [podfiles]
+    verbs: [get]
+---
 # Source: plimsoll/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -83,6 +541,57 @@ subjects:
   - kind: ServiceAccount
     name: plimsoll-agent
     namespace: plimsoll
+---
+# Source: plimsoll/templates/viewer-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: plimsoll-viewer
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: plimsoll-viewer
+subjects:
+  - kind: ServiceAccount
+    name: plimsoll-viewer
+    namespace: plimsoll
+---
+# Source: plimsoll/templates/viewer-rbac.yaml
+# Rights for `plimsoll top` and `plimsoll explain`. Bind the two Roles to people; docs/commands.md
+# says how.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-usage-reader
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+---
+# Source: plimsoll/templates/viewer-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-file-reader
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [plimsoll-viewer]
+    verbs: [create]
 ---
 # Source: plimsoll/templates/agent.yaml
 apiVersion: apps/v1

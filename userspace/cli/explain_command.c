@@ -1,0 +1,95 @@
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/flags.h"
+#include "inspect/dossier.h"
+#include "inspect/story.h"
+
+struct options {
+    struct pl_agents_choice agents;
+    const char *namespace;
+    const char *pod;
+    bool files;
+    int as_json;
+};
+
+static int parse_flags(struct options *options, int argc, char **argv)
+{
+    static const char *const outputs[] = { "text", "json", NULL };
+    static const struct pl_usage_text usage = {
+        .synopsis = "explain POD [FLAGS]",
+        .description = "Shows a pod's disk limits, how they were worked out and what it holds; or "
+                       "why it was\nevicted, even after it is gone.",
+        .examples = "plimsoll explain -n ci build-7\n"
+                    "plimsoll explain build-7 -o json | jq '.evictions[0].largestFiles'\n",
+    };
+    // clang-format off
+    const struct pl_flag flags[] = {
+        { "namespace", 'n', "NAME", "The pod's namespace (default: the context's)",
+          .text = &options->namespace },
+        { "files", 0, NULL, "List a running pod's largest files; --files=false spares that walk",
+          .boolean = &options->files },
+        { "output", 'o', NULL, "The format", .choice = &options->as_json, .choices = outputs },
+        PL_AGENTS_FLAGS(&options->agents),
+    };
+    // clang-format on
+    int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), &argc, argv);
+    if (status != PL_FLAGS_PARSED)
+        return status;
+    if (argc != 2)
+        return pl_usage_error("name one pod, as in `plimsoll explain -n ci build-7`");
+
+    options->pod = pl_text_after(argv[1], "pod/") ?: argv[1];
+    if (!*options->pod ||
+        options->pod[strspn(options->pod, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
+        return pl_usage_error("\"%s\" is not a pod's name; its namespace goes after -n", argv[1]);
+    return PL_FLAGS_PARSED;
+}
+
+static void report_no_trace(const struct pl_evidence *evidence)
+{
+    PL_JSON_FOREACH (note, evidence->notes)
+        pl_warn("%s", pl_json_string_or(note, "", ""));
+    pl_warn("no pod %s%s%s, and no record of its eviction", evidence->name,
+            evidence->namespace ? " in namespace " : " on this node", evidence->namespace ?: "");
+}
+
+static int explain_main(int argc, char **argv)
+{
+    struct options options = { .files = true };
+    int status = parse_flags(&options, argc, argv);
+    if (status != PL_FLAGS_PARSED)
+        return status;
+
+    PL_AUTO(pl_agents_done) struct pl_agents agents = { 0 };
+    struct pl_error error;
+    if (pl_agents_open(&options.agents, &agents, &error) < 0)
+        return pl_usage_error("%s", error.text);
+
+    PL_AUTO(pl_evidence_done)
+    struct pl_evidence evidence = { .namespace = pl_agents_namespace(&agents, options.namespace),
+                                    .name = options.pod };
+    if (pl_evidence_gather(&agents, options.files, &evidence, &error) < 0) {
+        pl_error_errno(0, "%s", error.text);
+        return EXIT_FAILURE;
+    }
+
+    PL_AUTO(pl_json_freep) pl_json *dossier = NULL;
+    struct pl_terminal terminal = pl_terminal_stdout();
+    int r = pl_dossier_compile(&evidence, &dossier);
+    if (r == -ENOENT)
+        report_no_trace(&evidence);
+    else if (r < 0)
+        pl_error_errno(r, "cannot explain pod %s", options.pod);
+    else if (options.as_json)
+        pl_say_json(&terminal, dossier);
+    else
+        pl_story_print(&terminal, dossier, pl_realtime_ns());
+    return pl_terminal_finish(&terminal, r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+PL_COMMAND("explain", explain_main, "Show a pod's limits, or why it was evicted");

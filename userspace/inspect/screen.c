@@ -1,0 +1,91 @@
+#include "inspect/screen.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+
+#define MAX_DISKS 3
+
+#define HOME "\033[H"
+#define CLIP_LINES "\033[?7l"
+#define WRAP_LINES "\033[?7h"
+#define ERASE_LINE "\033[2K"
+#define ERASE_BELOW "\033[J"
+
+static void print_title(struct pl_terminal *terminal, const struct pl_frame *frame)
+{
+    int64_t held_bytes = 0;
+    PL_JSON_FOREACH (pod, pl_json_at(frame->usage, "pods"))
+        held_bytes = pl_add_saturating(held_bytes, pl_figure(pod, "heldBytes"));
+
+    char clock[16];
+    time_t seconds = frame->usage_time_ns / PL_SECOND;
+    strftime(clock, sizeof(clock), "%T", localtime_r(&seconds, &(struct tm){ 0 }));
+    pl_say(terminal, PL_TONE_HEADING, "plimsoll top");
+    pl_say_line(terminal, "  %s  nodes: %zu  pods: %zu  held: %s", clock,
+                pl_json_count(pl_json_at(frame->usage, "nodes")),
+                pl_json_count(pl_json_at(frame->usage, "pods")), pl_size_format(held_bytes).text);
+
+    const pl_json *problems = pl_json_at(frame->usage, "problems"),
+                  *first = pl_json_first(problems);
+    if (frame->failure)
+        pl_say(terminal, PL_TONE_BAD, "Not current: %s", frame->failure);
+    else if (first)
+        pl_say(terminal, PL_TONE_WARNING, "Nodes missing: %zu. %s: %s", pl_json_count(problems),
+               pl_json_string_or(first, "node", ""), pl_json_string_or(first, "message", ""));
+    fputc('\n', terminal->out);
+}
+
+/* Returns the lines that it took. */
+static int print_fullest_disks(struct pl_terminal *terminal, const pl_json *usage)
+{
+    PL_AUTO(pl_rows_done) struct pl_rows disks = { 0 };
+    if (pl_rows_build(usage, PL_LEVEL_NODES, PL_ORDER_PERCENT, &disks) < 0 || disks.count == 0)
+        return 0;
+    pl_tables_print(terminal, &disks, PL_LEVEL_NODES,
+                    (struct pl_table_style){ .bars = true, .max_rows = MAX_DISKS });
+    fputc('\n', terminal->out);
+    return (int)pl_min((int64_t)disks.count, MAX_DISKS) + 2;
+}
+
+static void compose(struct pl_terminal *terminal, const struct pl_frame *frame)
+{
+    /* Less the title's two, the headings, the count of rows left out and the cursor's. */
+    int lines = frame->height - 5;
+    PL_AUTO(pl_rows_done) struct pl_rows rows = { 0 };
+
+    print_title(terminal, frame);
+    if (frame->level != PL_LEVEL_NODES)
+        lines -= print_fullest_disks(terminal, frame->usage);
+    if (pl_rows_build(frame->usage, frame->level, frame->order, &rows) < 0) {
+        terminal->error = -ENOMEM;
+        return;
+    }
+
+    struct pl_table_style style = frame->style;
+    style.bars = true;
+    style.max_rows = (size_t)pl_max(lines, 1);
+    pl_tables_print(terminal, &rows, frame->level, style);
+    if (rows.count > style.max_rows)
+        pl_say_line(terminal, "and %zu more", rows.count - style.max_rows);
+}
+
+void pl_screen_draw(struct pl_terminal *terminal, const struct pl_frame *frame)
+{
+    PL_AUTO(pl_freep) char *text = NULL;
+    size_t size;
+    struct pl_terminal page = { .out = open_memstream(&text, &size), .color = terminal->color };
+    if (page.out)
+        compose(&page, frame);
+    if (!page.out || fclose(page.out) != 0 || page.error < 0) {
+        terminal->error = -ENOMEM;
+        return;
+    }
+
+    char *rest = text;
+    fputs(HOME CLIP_LINES, terminal->out);
+    for (int line = 1; line < frame->height && rest && *rest; line++)
+        fprintf(terminal->out, ERASE_LINE "%s\n", strsep(&rest, "\n"));
+    fputs(ERASE_BELOW WRAP_LINES, terminal->out);
+}
