@@ -14,5 +14,7 @@ int pl_transport_new(struct event_base *base, pl_transfer_done *done, struct pl_
 void pl_transport_free(struct pl_transport *transport);
 
 int pl_transport_add(struct pl_transport *transport, CURL *easy, void *owner);
+/* Connections are limited, and further transfers queue. These many come on top, for watches. */
+void pl_transport_allow_lasting(struct pl_transport *transport, long count);
 /* Not from inside one of the transfer's own libcurl callbacks. */
 void pl_transport_remove(struct pl_transport *transport, CURL *easy);

@@ -21,7 +21,7 @@ struct mock_reply {
     enum mock_ending ending;
 };
 
-#define MOCK_MAX_REQUESTS 64
+#define MOCK_MAX_REQUESTS 128
 
 struct mock_api {
     struct event_base *base;

@@ -23,6 +23,7 @@ struct pl_kube {
     struct pl_credentials credentials;
     struct pl_transport *transport;
     struct pl_kube_call *calls;
+    long stream_count;
     struct pl_kube_counters counters;
 };
 
@@ -71,6 +72,7 @@ static void call_free(struct pl_kube_call *call)
 {
     end_attempt(call);
     DL_DELETE(call->kube->calls, call);
+    call->kube->stream_count -= call->request.stream != NULL;
     pl_event_free(call->timer);
     if (call->body)
         evbuffer_free(call->body);
@@ -296,6 +298,7 @@ static int start_attempt(struct pl_kube_call *call, struct pl_error *error)
         pl_timer_start(call->timer, DEFAULT_TIMEOUT_NS);
     }
     kube->counters.requests_total++;
+    pl_transport_allow_lasting(kube->transport, kube->stream_count);
     r = pl_transport_add(kube->transport, call->transfer.easy, call);
     return r < 0 ? pl_fail(error, r, "%m") : 0;
 }
@@ -323,7 +326,6 @@ static int copy_request(struct pl_kube_request *to, const struct pl_kube_request
     to->timeout_ns = from->timeout_ns ?: DEFAULT_TIMEOUT_NS;
     to->retries = from->retries;
     to->idempotent = from->idempotent || !from->method || pl_text_equal(from->method, "GET");
-    to->stream = from->stream;
     return pl_text_assign((char **)&to->method, from->method ?: "GET")
                ?: pl_text_assign((char **)&to->path, from->path)
                ?: pl_text_assign((char **)&to->body, from->body)
@@ -343,6 +345,8 @@ int pl_kube_send(struct pl_kube *kube, const struct pl_kube_request *request, pl
     if (!call)
         return -ENOMEM;
     *call = (struct pl_kube_call){ .kube = kube, .done = done, .context = context, .slot = slot };
+    call->request.stream = request->stream;
+    kube->stream_count += request->stream != NULL;
     DL_APPEND(kube->calls, call);
     call->timer = evtimer_new(kube->base, on_timer, call);
     call->body = evbuffer_new();

@@ -6,7 +6,6 @@
 #include "base/cleanup.h"
 #include "base/timer.h"
 
-/* Further requests queue. Each watch holds one, so this must stay well above their number. */
 #define MAX_CONNECTIONS 64L
 
 struct socket_watch {
@@ -111,7 +110,7 @@ int pl_transport_new(struct event_base *base, pl_transfer_done *done, struct pl_
     curl_multi_setopt(transport->multi, CURLMOPT_SOCKETDATA, transport);
     curl_multi_setopt(transport->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     curl_multi_setopt(transport->multi, CURLMOPT_TIMERDATA, transport);
-    curl_multi_setopt(transport->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, MAX_CONNECTIONS);
+    pl_transport_allow_lasting(transport, 0);
     *ret = transport;
     return 0;
 }
@@ -134,6 +133,11 @@ int pl_transport_add(struct pl_transport *transport, CURL *easy, void *owner)
 {
     curl_easy_setopt(easy, CURLOPT_PRIVATE, owner);
     return curl_multi_add_handle(transport->multi, easy) == CURLM_OK ? 0 : -ENOMEM;
+}
+
+void pl_transport_allow_lasting(struct pl_transport *transport, long count)
+{
+    curl_multi_setopt(transport->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, MAX_CONNECTIONS + count);
 }
 
 void pl_transport_remove(struct pl_transport *transport, CURL *easy)

@@ -142,6 +142,33 @@ static void a_stalled_answer_times_out_and_delays_no_other(void **state)
     assert_int_equal(error, 1);
 }
 
+static int ignore_bytes(const char *bytes, size_t size, void *context)
+{
+    return 0;
+}
+
+static void many_watches_leave_room_for_requests(void **state)
+{
+    enum {
+        WATCHES = 70
+    };
+    struct mock_api *mock = *state;
+    CLIENT(kube, mock, NULL);
+    struct pl_kube_request watch = { .path = "/watch",
+                                     .timeout_ns = PL_HOUR,
+                                     .stream = ignore_bytes };
+    struct mock_reply script[WATCHES + 1] = { [WATCHES] = { "/quick" } };
+
+    mock_play(mock, script, PL_COUNT(script));
+    for (size_t i = 0; i < WATCHES; i++) {
+        script[i].ending = MOCK_HOLD;
+        assert_ok(pl_kube_send(kube, &watch, NULL, NULL, NULL));
+        mock_await_requests(mock, i + 1);
+    }
+    assert_ok(pl_kube_get(kube, "/quick", NULL, NULL));
+    assert_int_equal(pl_kube_counters(kube).transport_errors_total, 0);
+}
+
 static void a_rotated_token_is_used(void **state)
 {
     struct mock_api *mock = *state;
@@ -284,6 +311,7 @@ int main(void)
         MOCKED(a_read_survives_a_500_and_a_cut_answer),
         MOCKED(a_write_that_may_have_happened_is_not_repeated),
         MOCKED(a_stalled_answer_times_out_and_delays_no_other),
+        MOCKED(many_watches_leave_room_for_requests),
         MOCKED(a_rotated_token_is_used),
         MOCKED(the_servers_certificate_is_verified),
         MOCKED(a_list_follows_its_pages_and_starts_over_when_they_expire),
