@@ -53,6 +53,7 @@ struct pl_eviction {
     int surveys;          /* under way */
     int64_t attempt;      /* of the last status that was accepted */
     int64_t seen_attempt; /* of the last that the watch has shown */
+    int64_t first_used;   /* when the eviction began */
     int64_t accepted_ns;
     int64_t surveyed_ns;
     int64_t not_before_ns;
@@ -156,7 +157,7 @@ void pl_evictor_done(struct pl_eviction *eviction);
 /* ---- announce.c ---- */
 
 int pl_announce_findings(struct pl_resident *resident, const struct pl_decision *decision,
-                         pl_json **ret);
+                         bool fenced, pl_json **ret);
 /* Publishes the eviction's record: in an Event, the log and the node's report. */
 void pl_announce_record(struct pl_resident *resident, enum pl_outcome outcome);
 bool pl_announce_has_record(const struct pl_resident *resident);

@@ -169,6 +169,7 @@ static void meter_woke(evutil_socket_t fd, short events, void *context)
     (void)fd, (void)events;
     struct pl_agent *agent = context;
 
+    discover(agent); /* a container that has just exited must not be counted */
     pl_meter_dispatch(agent->meter);
     review_all(agent);
 }

@@ -60,7 +60,7 @@ static void add_latches(const struct pl_account *account, struct pl_findings *fi
 }
 
 int pl_announce_findings(struct pl_resident *resident, const struct pl_decision *decision,
-                         pl_json **ret)
+                         bool fenced, pl_json **ret)
 {
     const struct pl_account *account = resident->account;
     bool relief = pl_cause_is_relief(decision->cause);
@@ -80,7 +80,7 @@ int pl_announce_findings(struct pl_resident *resident, const struct pl_decision 
         .message = message,
         .limit = decision->limit,
         .used = decision->used,
-        .fenced = decision->fired || decision->past_fence,
+        .fenced = fenced,
         .parts = parts,
     };
     if (limit)

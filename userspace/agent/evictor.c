@@ -64,10 +64,11 @@ static const char *why_spared(const struct pl_decision *decision)
     return decision->policy.blocker ?: "the grounds for evicting it no longer hold";
 }
 
-static int note_findings(struct pl_resident *resident, const struct pl_decision *decision)
+static int note_findings(struct pl_resident *resident, const struct pl_decision *decision,
+                         bool fenced)
 {
     pl_json *findings;
-    int r = pl_announce_findings(resident, decision, &findings);
+    int r = pl_announce_findings(resident, decision, fenced, &findings);
     if (r < 0)
         return r;
     pl_json_free(resident->eviction.findings);
@@ -207,7 +208,7 @@ static void request(struct pl_resident *resident)
 static void commit(struct pl_resident *resident, const struct pl_decision *decision)
 {
     struct pl_eviction *eviction = &resident->eviction;
-    if (note_findings(resident, decision) < 0)
+    if (note_findings(resident, decision, true) < 0)
         return;
 
     pl_info("pod %s/%s: stopped at the fence: %s", POD_NAME(resident),
@@ -254,13 +255,21 @@ static void rechecked(int error, const struct pl_facts *facts, void *context)
                (decision.action == PL_ACTION_OBSERVE && eviction->observed)) {
         spare(resident, facts ? why_spared(&decision) : "it is gone or was replaced");
         eviction->not_before_ns = pl_monotonic_ns() + SPARED_NS;
-    } else if (note_findings(resident, &decision) < 0) {
+    } else if (note_findings(resident, &decision, false) < 0) {
         try_later(resident, 0);
     } else if (decision.action == PL_ACTION_OBSERVE) {
         observe(resident);
     } else {
         request(resident);
     }
+}
+
+/* Logs and walked scopes have no fence in the kernel. This is theirs: like that one it needs no API
+ * server, and acts only on a pod that is still writing. */
+static bool is_outrunning(const struct pl_eviction *eviction, const struct pl_decision *decision)
+{
+    return eviction->step != PL_STEP_IDLE && decision->past_fence &&
+           decision->used > eviction->first_used;
 }
 
 static void measured(void *context)
@@ -271,12 +280,10 @@ static void measured(void *context)
     if (--eviction->measurements > 0 || eviction->step != PL_STEP_MEASURING)
         return;
 
-    /* Logs and walked scopes have no fence in the kernel. This is theirs, and like that one it
-     * needs no API server. */
     struct pl_facts facts = pl_resident_facts(resident);
     struct pl_decision decision = pl_resident_decide(resident, &facts);
     eviction->step = PL_STEP_RECHECKING;
-    if (decision.fired || decision.past_fence)
+    if (decision.fired || is_outrunning(eviction, &decision))
         commit(resident, &decision);
     if (!eviction->committed &&
         pl_recheck_start(&eviction->recheck, agent->kube, resident->pod, agent->options->node_name,
@@ -285,10 +292,12 @@ static void measured(void *context)
     pl_resident_review(resident);
 }
 
-static void measure(struct pl_resident *resident)
+static void measure(struct pl_resident *resident, const struct pl_decision *decision)
 {
     struct pl_eviction *eviction = &resident->eviction;
 
+    if (eviction->step == PL_STEP_IDLE)
+        eviction->first_used = decision->used;
     pl_recheck_cancel(&eviction->recheck);
     if (pl_tenant_refresh(resident->account->tenant, measured, resident) < 0) {
         try_later(resident, 0);
@@ -305,16 +314,15 @@ static void deliberate(struct pl_resident *resident, const struct pl_decision *d
     bool wanted = decision->action == PL_ACTION_EVICT ||
                   (decision->action == PL_ACTION_OBSERVE && !eviction->observed);
     bool resting = eviction->step == PL_STEP_IDLE || eviction->step == PL_STEP_WAITING;
-    /* A writer that has no fence in the kernel must not outrun a backoff or a slow answer. */
-    bool outrunning = decision->past_fence && eviction->step != PL_STEP_IDLE &&
-                      eviction->step != PL_STEP_MEASURING;
+    bool outrunning = is_outrunning(eviction, decision);
 
-    if (decision->fired || outrunning)
+    if (decision->fired || (outrunning && eviction->step == PL_STEP_REQUESTING))
         commit(resident, decision);
     else if (!wanted && eviction->step != PL_STEP_IDLE && eviction->step != PL_STEP_REQUESTING)
         spare(resident, why_spared(decision));
-    else if (wanted && resting && pl_monotonic_ns() >= eviction->not_before_ns)
-        measure(resident);
+    else if ((wanted && resting && pl_monotonic_ns() >= eviction->not_before_ns) ||
+             (outrunning && eviction->step != PL_STEP_MEASURING))
+        measure(resident, decision);
 }
 
 /* ---- Seeing it through ---- */

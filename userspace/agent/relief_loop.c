@@ -182,9 +182,10 @@ static bool follow_choice(struct pl_agent *agent, int64_t now_ns)
     if (resident && (resident->eviction.call || (choice && choice->uid == resident->uid)))
         return true;
 
-    if (!resident || (resident->eviction.step == PL_STEP_IDLE && !resident->eviction.observed)) {
-        pl_info("pod %s: spared: relief no longer calls for it",
-                resident ? resident->pod->name : relief->chosen_uid);
+    /* Once the evictor has begun, it says so itself. */
+    if (resident && resident->eviction.step == PL_STEP_IDLE && !resident->eviction.observed) {
+        pl_info("pod %s/%s: spared: relief no longer calls for it", resident->pod->namespace,
+                resident->pod->name);
         agent->counters.spared_total++;
     }
     drop_choice(relief);

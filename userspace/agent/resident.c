@@ -1,3 +1,5 @@
+#include <sys/statvfs.h>
+
 #include "agent/state.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -81,15 +83,29 @@ struct pl_facts pl_resident_facts(struct pl_resident *resident)
     return facts;
 }
 
-/* The tightest of the node's filesystems, as a pod may write to any of them. */
-static void measure_room(const struct pl_report *report, struct pl_case *pod)
+static const char *path_on(const struct pl_agent *agent, const struct pl_report_filesystem *disk)
 {
+    if (disk->roles & PL_ROLE_NODEFS)
+        return agent->kubelet_path;
+    return disk->roles & PL_ROLE_IMAGEFS ? agent->layer_path : agent->logs_path;
+}
+
+/* The tightest of the node's filesystems, as a pod may write to any of them. The report's own
+ * figures are too old: a ceiling worked out from them would run ahead of a fast writer. */
+static void measure_room(const struct pl_agent *agent, struct pl_case *pod)
+{
+    const struct pl_report *report = pl_reporter_current(agent->reporter);
+
     for (size_t i = 0; report && i < report->filesystem_count; i++) {
         const struct pl_report_filesystem *disk = &report->filesystems[i];
-        pod->node_room_bytes =
-            pl_min(pod->node_room_bytes, disk->available_bytes - pl_max(disk->threshold_bytes, 0));
-        if (disk->inodes > 0)
-            pod->node_room_inodes = pl_min(pod->node_room_inodes, disk->headroom_inodes);
+        struct statvfs now;
+        if (!path_on(agent, disk) || statvfs(path_on(agent, disk), &now) < 0)
+            continue;
+        int64_t bytes = (int64_t)(now.f_bavail * now.f_frsize) - pl_max(disk->threshold_bytes, 0);
+        int64_t inodes = (int64_t)now.f_ffree - pl_max(disk->threshold_inodes, 0);
+        pod->node_room_bytes = pl_min(pod->node_room_bytes, bytes);
+        if (now.f_files > 0)
+            pod->node_room_inodes = pl_min(pod->node_room_inodes, inodes);
     }
 }
 
@@ -107,7 +123,8 @@ static struct pl_case case_of(const struct pl_resident *resident, const struct p
         .node_room_bytes = PL_UNLIMITED,
         .node_room_inodes = PL_UNLIMITED,
     };
-    measure_room(pl_reporter_current(agent->reporter), &pod);
+    if (pod.policy.blocker)
+        measure_room(agent, &pod);
     return pod;
 }
 

@@ -7,7 +7,9 @@
 
 void pl_trend_add(struct pl_trend *trend, int64_t now_ns, int64_t value)
 {
-    if (trend->count == PL_TREND_SAMPLES)
+    /* By age too, or a burst would linger when the samples come late. */
+    while (trend->count == PL_TREND_SAMPLES ||
+           (trend->count > 1 && now_ns - trend->samples[0].time_ns > PL_TREND_SAMPLES * PL_SECOND))
         memmove(trend->samples, trend->samples + 1, --trend->count * sizeof(trend->samples[0]));
     trend->samples[trend->count].time_ns = now_ns;
     trend->samples[trend->count++].value = value;

@@ -103,6 +103,10 @@ static void a_trend_follows_growth_and_forgets_it(void **state)
     for (int64_t second = 21; second < 20 + PL_TREND_SAMPLES; second++)
         pl_trend_add(&trend, second * PL_SECOND, 2000);
     assert_int_equal(pl_trend_rate(&trend), 0);
+
+    pl_trend_add(&trend, 30 * PL_SECOND, 9000);
+    pl_trend_add(&trend, 40 * PL_SECOND, 9000);
+    assert_int_equal(pl_trend_rate(&trend), 0);
 }
 
 int main(void)
