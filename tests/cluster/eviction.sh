@@ -1,7 +1,8 @@
 # What the tests of enforcement share. Source it after tests/lib/cluster.sh.
-# shellcheck disable=SC2034
+# shellcheck disable=SC2034,SC2154
 
-readonly SLACK=$((8 * MiB))
+readonly API_SERVER=https://10.96.0.1
+readonly SLACK_MIB=8
 
 # create_hog NAME SCRIPT [JQ_FILTER]: like create_pod. The directory /progress outlives the pod, and
 # `hog` reports to it. The filter also has:
@@ -10,7 +11,7 @@ readonly SLACK=$((8 * MiB))
 #   container(NAME; SCRIPT)   a further container
 # The grace period is long, so that a pod which stops soon was stopped by the agent.
 create_hog() {
-    mkdir -p -m 1777 "$SCRATCH/$1"
+    mkdir -p "$SCRATCH/$1"
     # shellcheck disable=SC2016
     create_pod "$1" "echo >>/progress/starts; hog() { command hog -p /progress/written \"\$@\"; }; $2" '
         def limit($size): .resources = {limits: {"ephemeral-storage": $size},
@@ -54,16 +55,31 @@ starts() {
 }
 
 uid_of() {
-    field "pod/$1" .metadata.uid
+    pod_field "$1" .metadata.uid
+}
+
+# api PATH: a GET for a tenth of kubectl's CPU, which tells when a dozen cases poll at once.
+api() {
+    curl --silent --fail --max-time 10 --cacert "$LAB_STATE/pki/ca.crt" \
+        --cert "$LAB_STATE/pki/admin.crt" --key "$LAB_STATE/pki/admin.key" "$API_SERVER$1"
+}
+
+event_list() {
+    api "/apis/events.k8s.io/v1/namespaces/$NAMESPACE/events?fieldSelector=regarding.name=$1,reason=$2"
 }
 
 # events POD REASON: an array of them.
 events() {
-    field events.events.k8s.io "[.items[] | select(.regarding.name == \"$1\" and .reason == \"$2\")]"
+    event_list "$@" | jq -c .items
 }
 
 has_event() {
-    events "$1" "$2" | jq --exit-status 'length > 0'
+    [[ $(event_list "$@") == *'"regarding"'* ]]
+}
+
+# pod_field POD JQ_FILTER
+pod_field() {
+    api "/api/v1/namespaces/$NAMESPACE/pods/$1" | jq -rc "$2"
 }
 
 # record POD [REASON]: waits for the agent's Event, and prints the record in it.
@@ -87,8 +103,8 @@ assert_evicted() {
     record=$(record "$1")
     assert_json "$record" ".cause == \"$2\" and .outcome == \"evicted\""
     wait_until is_cleaned_up "$(uid_of "$1")"
-    wait_for_field "pod/$1" '.status | "\(.phase) \(.reason) \(.message)"' \
-        "Failed Evicted $(jq -r .message <<<"$record")"
+    wait_until prints "Failed Evicted $(jq -r .message <<<"$record")" \
+        pod_field "$1" '.status | "\(.phase) \(.reason) \(.message)"'
     assert_json "$(events "$1" Evicted)" 'map(.reportingController) == ["plimsoll.dev/plimsoll"]'
 }
 
@@ -102,17 +118,17 @@ assert_deleted() {
 
 # assert_fenced POD LIMIT_MIB: its hog passed the limit, by no more than the slack and 4 MiB.
 assert_fenced() {
-    assert_between "$(written "$1")" $((($2 - 1) * MiB)) $((($2 + 4) * MiB + SLACK)) "bytes written"
+    assert_between "$(written "$1")" $((($2 - 1) * MiB)) $((($2 + SLACK_MIB + 4) * MiB)) "bytes written"
 }
 
 is_untouched() {
-    prints "Running null 0" field "pod/$1" '"\(.status.phase) \(.metadata.annotations["plimsoll.dev/eviction"]
+    prints "Running null 0" pod_field "$1" '"\(.status.phase) \(.metadata.annotations["plimsoll.dev/eviction"]
         // .metadata.deletionTimestamp) \([.status.containerStatuses[]?.restartCount] | add)"'
 }
 
 # assert_untouched POD: the agent looks at every pod each second, so a few seconds show it.
 assert_untouched() {
-    wait_for_phase "$1" Running
+    wait_until prints Running pod_field "$1" .status.phase
     holds_for 3 is_untouched "$1"
     refute has_event "$1" Evicted
 }

@@ -79,7 +79,7 @@ test_writing_from_the_first_instruction() {
     create_hog hog '' "$(sized 20Mi)"' | main.command = ["hog", "-p", "/progress/written", "/data/big", "24"]'
     assert_evicted hog emptyDir
     assert_json "$record" '.fenced == false and .used > 20 * 1048576'
-    assert_json "$record" --argjson written "$(written hog)" '.largestFiles[0].bytes <= $written + 131072'
+    assert_json "$record" ".used <= $(written hog) + 131072"
 }
 
 test_a_writer_that_forks_for_each_write() {
@@ -117,13 +117,13 @@ test_file_names_stay_text() {
     create_hog hog 'hog "/data/$(printf "a\n\033[2J\377\"")" 24' "$(sized 20Mi)"
     assert_evicted hog emptyDir
     assert_json "$record" '.largestFiles[0].path | startswith("a\\") and (explode | min >= 32)'
-    assert_json "$(agent_log | grep '^{' | jq --slurp .)" --argjson record "$record" 'any(.eviction == $record)'
+    assert_json "$(agent_log --tail -1 | grep '^{' | jq --slurp .)" "any(.eviction == $record)"
     wait_for_field "nodestoragereport/$NODE" "any(.status.evictions[]?; . == $record)" true
 }
 
 test_the_agent_has_dropped_sys_admin() {
     local status permitted
-    for status in /proc/"$(pgrep -f '^/[^ ]*plimsoll agent')"/task/*/status; do
+    for status in /proc/"$(agent_pid)"/task/*/status; do
         permitted=$(awk '/^CapPrm/ { print $2 }' "$status")
         assert_equal $((0x$permitted >> 21 & 1)) 0 "$status"
     done

@@ -1,0 +1,137 @@
+#!/bin/bash
+# Evictions finish, and no other pod is harmed, whatever fails around them.
+. "$(dirname "$0")/../lib/cluster.sh"
+. tests/cluster/eviction.sh
+use_lab --disk-size 2G --kubelet '{"volumeStatsAggPeriod":"1h","evictionHard":{"nodefs.available":"0%"}}'
+lab install
+
+# A neighbour that keeps filling its volume to 95% and emptying it.
+start_neighbour() {
+    create_hog neighbour 'while :; do hog -x -r 20 /data/f 19; rm /data/f; done' "$(sized 20Mi)"
+}
+
+wait_for_all() {
+    kubectl wait --for condition=Ready "${@/#/pod/}" --timeout 120s
+}
+
+is_stopped() {
+    ! pgrep --full "^hog .* /data/$1 "
+}
+
+# The state that an agent leaves when it dies between the status and the kill.
+mark_as_evicted() {
+    kubectl patch "pod/$1" --subresource status --patch "$(jq -n --arg uid "$(uid_of "$1")" '
+        {metadata: {annotations: {"plimsoll.dev/eviction":
+             {$uid, time: now | todate, cause: "emptyDir", message: "Too much. ", attempt: 1} | tojson}},
+         status: {phase: "Failed", reason: "Evicted", message: "Too much. "}}')"
+}
+
+test_a_successor_finishes_each_step() {
+    local pod agent apiserver
+    start_neighbour
+    create_hog unseen "$(await go); hog -u /data/unseen 24" "$(sized 20Mi)"
+    create_hog rechecking "$(await go); hog /data/rechecking 24" "$(sized 20Mi)"
+    create_hog requesting "$(await go); hog /data/requesting 2000" \
+        "$(sized 20Mi)"' | .spec.restartPolicy = "Always"'
+    create_hog holding 'hog /data/holding 1' "$(sized 20Mi)"
+    wait_for_all neighbour unseen rechecking requesting holding
+    agent=$(agent_pid) apiserver=$(lab pid apiserver)
+
+    defer kill -CONT "$apiserver"
+    kill -STOP "$apiserver"
+    signal rechecking go
+    signal requesting go
+    wait_for_written rechecking 24
+    wait_for_agent requesting "stopped at the fence"
+    kill -STOP "$agent"
+    kill -CONT "$apiserver"
+    signal unseen go
+    mark_as_evicted holding
+    wait_for_written unseen 24
+    kill -KILL "$agent"
+
+    for pod in rechecking requesting holding unseen; do
+        assert_evicted "$pod" emptyDir
+        wait_for_field "nodestoragereport/$NODE" \
+            "[.status.evictions[] | select(.pod == \"$pod\")] | length" 1
+    done
+    assert_json "$record" '.unlinkedBytes == 24 * 1048576 and .largestFiles[0].holder.name == "hog"'
+    assert is_untouched neighbour
+}
+
+test_the_fence_holds_without_the_api_server() {
+    start_neighbour
+    create_hog hog "$(await go); hog -u /data/hog 2000" "$(sized 20Mi)"
+    create_hog restarting "$(await go); hog /data/restarting 2000" \
+        "$(sized 20Mi)"' | .spec.restartPolicy = "Always"'
+    create_hog flooder "$(await go); hog -r 20 - 2000" 'main |= limit("1Mi")'
+    create_hog slight "$(await go); hog /data/slight 24" "$(sized 20Mi)"
+    create_hog repentant "$(await go); hog -x /data/repentant 24; $(await free); rm /data/*; sleep 600" \
+        "$(sized 20Mi)"
+    wait_for_all neighbour hog restarting flooder slight repentant
+
+    lab stop apiserver
+    for pod in hog restarting flooder slight repentant; do
+        signal "$pod" go
+    done
+    for pod in hog restarting flooder; do
+        wait_for_agent "$pod" "stopped at the fence"
+    done
+    wait_for_agent repentant "not evicted yet"
+    signal repentant free
+    wait_for_agent repentant spared
+    wait_until is_stopped hog
+    assert_fenced hog 20
+    lab start apiserver
+
+    assert_evicted restarting emptyDir
+    assert_evicted slight emptyDir
+    # These two had ended before their eviction was written, and the kubelet keeps its own status.
+    assert_json "$(record hog)" '.fenced and .unlinkedBytes > 20 * 1048576'
+    assert_json "$(record flooder)" '.fenced and .parts[0].kind == "logs"'
+    wait_for_phase hog Failed
+    assert is_untouched repentant
+    assert is_untouched neighbour
+}
+
+test_the_kubelet_and_containerd_restart() {
+    start_neighbour
+    create_hog hog "$(await go); hog /data/hog 2000; sleep 600" \
+        "$(sized 20Mi)"' | .spec.restartPolicy = "Always"'
+    wait_for_all neighbour hog
+
+    lab stop kubelet
+    lab stop containerd
+    signal hog go
+    wait_until has_event hog Evicted
+    wait_until is_stopped hog
+    lab start containerd
+    lab start kubelet
+    assert_evicted hog emptyDir
+    assert_fenced hog 20
+    assert_equal "$(starts hog)" 1
+
+    create_hog later 'sleep 2; hog /tmp/big 2000' 'main |= limit("20Mi")'
+    assert_evicted later pod
+    assert_fenced later 20
+    assert is_untouched neighbour
+}
+
+test_a_disk_that_is_completely_full() {
+    label_namespace plimsoll.dev/mode=observe
+    create_hog hog 'hog /data/hog 24' "$(sized 20Mi)"
+    create_hog calm 'hog /data/calm 19' "$(sized 20Mi)"
+    wait_for_all hog calm
+    wait_for_written hog 24
+    wait_for_written calm 19
+
+    defer rm /var/lib/ballast
+    fallocate --length $(($(df --block-size 1 --output=avail /var/lib | tail -n 1) - 8 * MiB)) /var/lib/ballast
+    refute dd if=/dev/zero of=/var/lib/ballast bs=4k oflag=append conv=notrunc status=none
+    label_namespace plimsoll.dev/mode=enforce
+    assert_evicted hog emptyDir
+    assert is_untouched calm
+}
+
+run_cases test_a_successor_finishes_each_step test_the_fence_holds_without_the_api_server \
+    test_the_kubelet_and_containerd_restart test_a_disk_that_is_completely_full
