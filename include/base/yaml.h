@@ -1,4 +1,4 @@
-/* YAML or JSON, read as kubectl reads it, into pl_json. Errors begin "line L, column C: ". */
+/* YAML or JSON, read as kubectl reads it, into pl_json. Errors name the line. */
 #pragma once
 
 #include "base/error.h"

@@ -5,6 +5,7 @@
 #include <yaml.h>
 
 #include "base/table.h"
+#include "base/yaml_error.h"
 #include "base/yaml_scalar.h"
 
 /* A finished value, with what a copy of it would cost. */
@@ -18,17 +19,15 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *text;
+    size_t size;
     struct pl_table anchors; /* of struct node, whose values they do not own */
     pl_json *scraps;         /* values outside any document, which anchors may still point into */
     int64_t expanded_bytes;
     struct pl_error *error;
 };
 
-#define fail_at(reader, mark, code, format, ...)                                                   \
-    pl_fail((reader)->error, (code), "line %zu, column %zu: " format, (mark).line + 1,             \
-            (mark).column + 1, ##__VA_ARGS__)
-#define fail_here(reader, code, ...)                                                               \
-    fail_at((reader), (reader)->event.start_mark, (code), __VA_ARGS__)
+#define fail_here(reader, ...)                                                                     \
+    pl_yaml_fail((reader)->error, (reader)->event.start_mark, __VA_ARGS__)
 
 static void node_done(struct node *node)
 {
@@ -60,36 +59,12 @@ static int key_set_add(void **keys, const char *key)
     return tsearch(key, keys, compare_keys) ? 0 : -ENOMEM;
 }
 
-static yaml_mark_t mark_at_offset(const char *text, size_t offset)
-{
-    yaml_mark_t mark = { 0 };
-    for (size_t i = 0; i < offset; i++) {
-        mark.line += text[i] == '\n';
-        mark.column = text[i] == '\n' ? 0 : mark.column + 1;
-    }
-    return mark;
-}
-
-static int syntax_error(struct reader *reader)
-{
-    const yaml_parser_t *parser = &reader->parser;
-    if (parser->error == YAML_MEMORY_ERROR)
-        return -ENOMEM;
-    if (parser->error == YAML_READER_ERROR)
-        return fail_at(reader, mark_at_offset(reader->text, parser->problem_offset), -EBADMSG,
-                       "%s; the file must be UTF-8 text", parser->problem);
-    if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '\t')
-        return fail_at(reader, parser->problem_mark, -EBADMSG, "a tab; YAML indents with spaces");
-    if (parser->context && parser->context_mark.line != parser->problem_mark.line)
-        return fail_at(reader, parser->problem_mark, -EBADMSG, "%s %s that began on line %zu",
-                       parser->problem, parser->context, parser->context_mark.line + 1);
-    return fail_at(reader, parser->problem_mark, -EBADMSG, "%s", parser->problem);
-}
-
 static int advance(struct reader *reader)
 {
     yaml_event_delete(&reader->event);
-    return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : syntax_error(reader);
+    return yaml_parser_parse(&reader->parser, &reader->event)
+               ? 0
+               : pl_yaml_syntax_error(&reader->parser, reader->text, reader->size, reader->error);
 }
 
 static int too_deep(struct reader *reader)
@@ -204,7 +179,7 @@ static int read_member(struct reader *reader, int depth, struct node *mapping, v
                        pl_json *merges)
 {
     yaml_mark_t mark = reader->event.start_mark;
-    bool may_be_named = reader->event.type == YAML_SCALAR_EVENT && reader->event.data.scalar.anchor;
+    bool is_anchored = reader->event.type == YAML_SCALAR_EVENT && reader->event.data.scalar.anchor;
     PL_AUTO(node_done) struct node key = { 0 };
     PL_AUTO(node_done) struct node value = { 0 };
     int r = read_child(reader, depth, true, mapping, &key);
@@ -212,12 +187,13 @@ static int read_member(struct reader *reader, int depth, struct node *mapping, v
         return r;
     const char *name = pl_json_string(key.value, "");
     if (!name)
-        return fail_at(reader, mark, -EBADMSG, "a key must be text (is this a {{ template }}?)");
+        return pl_yaml_fail(reader->error, mark, -EBADMSG,
+                            "a key must be text (is this a {{ template }}?)");
     if (key_set_has(keys, name))
-        return fail_at(reader, mark, -EBADMSG,
-                       "the key \"%s\" is given twice (documents need a --- line between them)",
-                       name);
-    if (may_be_named)
+        return pl_yaml_fail(
+            reader->error, mark, -EBADMSG,
+            "the key \"%s\" is given twice (documents need a --- line between them)", name);
+    if (is_anchored)
         cJSON_AddItemToArray(reader->scraps, PL_MOVE(key.value));
 
     r = read_child(reader, depth, false, mapping, &value);
@@ -243,7 +219,9 @@ static int read_mapping(struct reader *reader, int depth, struct node *node)
 
     r = merge(node->value, &keys, merges);
     cJSON_AddItemToArray(reader->scraps, PL_MOVE(merges));
-    return r == -EBADMSG ? fail_at(reader, mark, r, "<< takes a mapping or a list of mappings") : r;
+    return r == -EBADMSG
+               ? pl_yaml_fail(reader->error, mark, r, "<< takes a mapping or a list of mappings")
+               : r;
 }
 
 /* Starts on a value's first event and ends on its last. The caller frees the value either way. */
@@ -295,7 +273,7 @@ static void reader_done(struct reader *reader)
 
 static int read_yaml(const char *text, size_t size, pl_json *documents, struct pl_error *error)
 {
-    PL_AUTO(reader_done) struct reader reader = { .text = text, .error = error };
+    PL_AUTO(reader_done) struct reader reader = { .text = text, .size = size, .error = error };
     reader.scraps = cJSON_CreateArray();
     if (!reader.scraps || !yaml_parser_initialize(&reader.parser))
         return -ENOMEM;
