@@ -25,7 +25,8 @@ struct pl_fit_cluster {
     struct pl_table ledger;      /* the residents that have a deadline: see fit/ledger.h */
     struct pl_fit_place *places; /* by node index */
     size_t place_count;
-    uint64_t version; /* rises with each settling that has work to do */
+    uint64_t version;    /* rises with each settling that has work to do */
+    uint64_t departures; /* rises whenever a Node is removed */
     bool unsettled;
 };
 

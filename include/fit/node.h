@@ -88,24 +88,26 @@ struct pl_fit_slots {
 };
 
 struct pl_fit_totals {
+    /* What the extender reads for each node comes first, in few cache lines. */
+    int64_t observed_ns; /* of the report, if measured.count is not 0 */
+    int64_t expires_ns;
+    struct pl_fit_slots *slots;
+    size_t slots_count;
+    struct pl_fit_disks measured;
+
     int64_t pod_count;
     struct pl_fit_resources requested;
     pl_amount scored_cpu;
     pl_amount scored_memory;
-    int64_t observed_ns; /* of the report, if measured.count is not 0 */
-    int64_t expires_ns;
-    struct pl_fit_disks measured;
     struct pl_fit_disks allocatable;
-    struct pl_fit_slots *slots;
-    size_t slots_count;
     struct pl_fit_held *held; /* sorted */
     size_t held_count;
 };
 
 struct pl_fit_node {
     bool exists; /* false while only other objects name it */
-    struct pl_fit_node_facts facts;
     struct pl_fit_totals totals;
+    struct pl_fit_node_facts facts;
     struct pl_fit_csi_facts csi;
 
     const char *name;

@@ -34,8 +34,7 @@ struct pl_fit_mount {
 
 struct pl_fit_pod {
     struct pl_fit_resources requests;
-    pl_amount scored_cpu; /* with the defaults that scoring gives a container that asks for none */
-    pl_amount scored_memory;
+    struct pl_fit_resources scored; /* as NodeResourcesFit scores them, with its defaults */
     int64_t scratch_bytes; /* its disk emptyDirs' sizeLimits, or the old resource of that name */
     int64_t overlay_bytes;
     struct pl_fit_mount *mounts;

@@ -6,6 +6,7 @@
 
 struct pl_request_rules {
     bool resizing;            /* count what a running container holds, where that is more */
+    bool containers_only;     /* leave out the resources that the pod names as a whole */
     pl_amount fallback_milli; /* for each container that does not name the resource */
 };
 

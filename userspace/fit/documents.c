@@ -1,5 +1,6 @@
 #include "fit/documents.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -14,6 +15,14 @@ int pl_fit_document_fail(const struct pl_fit_document *document, int code, struc
                  pl_json_string_or(document->object, "metadata.name", "without a name"));
     return pl_fail(error, code, "document %zu%s%s: %s", document->number, item, identity,
                    error->text);
+}
+
+bool pl_fit_is_miswritten(const char *written, const char *kind)
+{
+    const char *word = written + strspn(written, " ");
+    size_t length = strlen(kind);
+    return strncasecmp(word, kind, length) == 0 && !isalnum((unsigned char)word[length]) &&
+           strcmp(written, kind) != 0;
 }
 
 static int visit_object(const struct pl_fit_document *document, pl_fit_visitor *visit,
@@ -75,11 +84,22 @@ static bool is_of_group(const pl_json *object, const struct pl_fit_kind *kind)
     return !slash || (group && strncmp(group, version, (size_t)(slash - version) + 1) == 0);
 }
 
+/* "pod" or "Pod " would otherwise be passed over, and its node would look empty. */
+static int refuse_near_miss(const char *written, struct pl_error *error)
+{
+    for (size_t i = 0; i < PL_FIT_KIND_COUNT; i++)
+        if (pl_fit_is_miswritten(written, pl_fit_kinds[i].name))
+            return pl_fail(error, -EINVAL, "kind: write %s", pl_fit_kinds[i].name);
+    return 0;
+}
+
 static int load_object(const struct pl_fit_document *document, void *cluster,
                        struct pl_error *error)
 {
     const struct pl_fit_kind *kind = pl_fit_kind_named(document->kind);
-    if (!kind || !is_of_group(document->object, kind))
+    if (!kind)
+        return refuse_near_miss(document->kind, error);
+    if (!is_of_group(document->object, kind))
         return 0;
     return pl_fit_cluster_put(cluster, kind, document->object, error);
 }

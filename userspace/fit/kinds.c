@@ -31,6 +31,7 @@ static void remove_node(struct pl_fit_cluster *cluster, const struct pl_fit_key 
     struct pl_fit_node *node = edit_known_node(cluster, key->name);
     if (node)
         node->exists = false;
+    cluster->departures++;
 }
 
 static void remove_csi_node(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)

@@ -48,7 +48,8 @@ static int consider(const struct pl_fit_document *document, void *context, struc
 {
     struct search *search = context;
     const struct workload *workload = workloads;
-    while (strcasecmp(workload->kind, document->kind) != 0)
+    while (strcmp(workload->kind, document->kind) != 0 &&
+           !pl_fit_is_miswritten(document->kind, workload->kind))
         if (++workload == workloads + PL_COUNT(workloads))
             return 0;
     if (strcmp(workload->kind, document->kind) != 0)

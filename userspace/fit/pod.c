@@ -49,24 +49,28 @@ int pl_fit_add_scalar(struct pl_fit_resources *resources, const struct pl_fit_na
     return 0;
 }
 
-static int read_request(struct decoder *decoder, const char *resource, pl_amount fallback_milli,
-                        pl_amount *ret)
+static int read_request(struct decoder *decoder, const char *resource, pl_amount *ret)
 {
-    struct pl_request_rules rules = { decoder->view == PL_FIT_PLACED, fallback_milli };
+    struct pl_request_rules rules = { .resizing = decoder->view == PL_FIT_PLACED };
     return pl_pod_request(decoder->object, resource, rules, ret, decoder->error);
 }
 
-/* A placed pod with requests of its own gets the default only if nothing in it names the resource.
- * The scheduler makes no such exception for the incoming pod. */
+/* Scoring treats pod-level resources in two ways. A placed pod that has them gets the default only
+ * for a resource that it names nowhere. The incoming pod is scored by its containers alone. */
 static int read_scored(struct decoder *decoder, const char *resource, pl_amount default_milli,
                        pl_amount *ret_request, pl_amount *ret_scored)
 {
-    int named = read_request(decoder, resource, 0, ret_request);
+    int named = read_request(decoder, resource, ret_request);
     if (named < 0)
         return named;
-    bool exempt =
-        named && decoder->view == PL_FIT_PLACED && pl_pod_has_own_resources(decoder->object);
-    return read_request(decoder, resource, exempt ? 0 : default_milli, ret_scored);
+    bool placed = decoder->view == PL_FIT_PLACED;
+    bool exempt = placed && named && pl_pod_has_own_resources(decoder->object);
+    struct pl_request_rules rules = {
+        .resizing = placed,
+        .containers_only = !placed,
+        .fallback_milli = exempt ? 0 : default_milli,
+    };
+    return pl_pod_request(decoder->object, resource, rules, ret_scored, decoder->error);
 }
 
 static int read_scalar(const char *name, void *context)
@@ -80,20 +84,23 @@ static int read_scalar(const char *name, void *context)
     if (!pl_table_add(&decoder->seen, name, decoder))
         return -ENOMEM;
 
-    pl_amount amount;
-    int r = read_request(decoder, name, 0, &amount);
+    pl_amount request = 0, scored = 0;
+    int r = read_scored(decoder, name, 0, &request, &scored);
     if (r < 0)
         return r;
-    return pl_fit_add_scalar(&decoder->pod->requests, pl_fit_name(decoder->names, name), amount);
+    const struct pl_fit_name *scalar = pl_fit_name(decoder->names, name);
+    r = pl_fit_add_scalar(&decoder->pod->requests, scalar, request);
+    return r < 0 ? r : pl_fit_add_scalar(&decoder->pod->scored, scalar, scored);
 }
 
 static int read_compute(struct decoder *decoder)
 {
     struct pl_fit_pod *pod = decoder->pod;
-    int r = read_scored(decoder, PL_CPU, DEFAULT_CPU_MILLI, &pod->requests.cpu, &pod->scored_cpu);
+    pod->scored.storage = pod->requests.storage;
+    int r = read_scored(decoder, PL_CPU, DEFAULT_CPU_MILLI, &pod->requests.cpu, &pod->scored.cpu);
     if (r >= 0)
         r = read_scored(decoder, PL_MEMORY, DEFAULT_MEMORY_MILLI, &pod->requests.memory,
-                        &pod->scored_memory);
+                        &pod->scored.memory);
     if (r >= 0)
         r = pl_pod_visit_resources(decoder->object, read_scalar, decoder);
     pl_table_clear(&decoder->seen, NULL);
@@ -187,7 +194,7 @@ int pl_fit_pod_from_json(struct pl_table *names, const pl_json *object, enum pl_
 
     int r = read_volumes(&decoder);
     if (r >= 0)
-        r = read_request(&decoder, PL_EPHEMERAL_STORAGE, 0, &pod.requests.storage);
+        r = read_request(&decoder, PL_EPHEMERAL_STORAGE, &pod.requests.storage);
     if (r >= 0 && view != PL_FIT_STORAGE)
         r = read_compute(&decoder);
     if (r < 0) {
@@ -204,6 +211,7 @@ void pl_fit_pod_done(struct pl_fit_pod *pod)
         mount_done(&pod->mounts[i]);
     free(pod->mounts);
     free(pod->requests.scalars);
+    free(pod->scored.scalars);
     *pod = (struct pl_fit_pod){ 0 };
 }
 

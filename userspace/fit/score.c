@@ -15,33 +15,39 @@ static inline struct usage usage_of(const struct pl_fit_pod *pod, const struct p
 {
     const struct pl_fit_totals *totals = &node->totals;
     const struct pl_fit_resources *allocatable = &node->facts.allocatable;
+    const struct pl_fit_resources *asked = with_defaults ? &pod->scored : &pod->requests;
     switch (resource->pool) {
     case PL_FIT_POOL_CPU:
-        if (with_defaults)
-            return (struct usage){ pod->scored_cpu, totals->scored_cpu, allocatable->cpu };
-        return (struct usage){ pod->requests.cpu, totals->requested.cpu, allocatable->cpu };
+        return (struct usage){ asked->cpu,
+                               with_defaults ? totals->scored_cpu : totals->requested.cpu,
+                               allocatable->cpu };
     case PL_FIT_POOL_MEMORY:
-        if (with_defaults)
-            return (struct usage){ pod->scored_memory, totals->scored_memory, allocatable->memory };
-        return (struct usage){ pod->requests.memory, totals->requested.memory,
+        return (struct usage){ asked->memory,
+                               with_defaults ? totals->scored_memory : totals->requested.memory,
                                allocatable->memory };
     case PL_FIT_POOL_STORAGE:
-        return (struct usage){ pod->requests.storage, totals->requested.storage,
-                               allocatable->storage };
+        return (struct usage){ asked->storage, totals->requested.storage, allocatable->storage };
     default:
         break;
     }
-    pl_amount request = pl_fit_scalar(&pod->requests, resource->scalar);
+    pl_amount request = pl_fit_scalar(asked, resource->scalar);
     return (struct usage){ request, pl_fit_scalar(&totals->requested, resource->scalar),
                            request ? pl_fit_scalar(allocatable, resource->scalar) : 0 };
 }
 
 /* Rounded down, and held between 0 and 100. */
-static int64_t percent(pl_amount part, pl_amount whole)
+static inline int64_t percent(pl_amount part, pl_amount whole)
 {
     if (part <= 0 || whole <= 0)
         return 0;
-    return part >= whole ? PL_FIT_MAX_SCORE : (int64_t)(part * PL_FIT_MAX_SCORE / whole);
+    if (part >= whole)
+        return PL_FIT_MAX_SCORE;
+    if (whole > INT64_MAX)
+        return (int64_t)(part * PL_FIT_MAX_SCORE / whole);
+    /* Integer division is slow. The estimate is out by one at most, which a product shows. */
+    int64_t estimate = (int64_t)((double)(int64_t)part * PL_FIT_MAX_SCORE / (double)(int64_t)whole);
+    pl_amount remainder = part * PL_FIT_MAX_SCORE - whole * estimate;
+    return estimate + (remainder >= whole) - (remainder < 0);
 }
 
 static int64_t along_shape(const struct pl_fit_shape *shape, int64_t utilization)
@@ -71,15 +77,15 @@ int64_t pl_fit_score_allocation(const struct pl_fit_pod *pod, const struct pl_fi
                                 const struct pl_fit_scoring *scoring)
 {
     bool is_ratio = scoring->strategy == PL_FIT_REQUESTED_TO_CAPACITY_RATIO;
-    int64_t sum = 0, weights = 0;
+    unsigned sum = 0, weights = 0;
     for (size_t i = 0; i < scoring->resources.count; i++) {
         const struct pl_fit_weight *resource = &scoring->resources.items[i];
         struct usage usage = usage_of(pod, node, resource, true);
         int64_t score = score_resource(scoring, usage);
         if (usage.allocatable == 0 || (is_ratio && score == 0))
             continue;
-        sum += score * resource->weight;
-        weights += resource->weight;
+        sum += (unsigned)(score * resource->weight);
+        weights += (unsigned)resource->weight;
     }
     if (weights == 0)
         return 0;

@@ -84,8 +84,8 @@ static int add_requests(struct pl_fit_totals *totals, const struct pl_fit_pod *p
     totals->requested.cpu += pod->requests.cpu;
     totals->requested.memory += pod->requests.memory;
     totals->requested.storage += pod->requests.storage;
-    totals->scored_cpu += pod->scored_cpu;
-    totals->scored_memory += pod->scored_memory;
+    totals->scored_cpu += pod->scored.cpu;
+    totals->scored_memory += pod->scored.memory;
     for (size_t i = 0; i < pod->requests.scalar_count; i++) {
         const struct pl_fit_scalar *scalar = &pod->requests.scalars[i];
         if (pl_fit_add_scalar(&totals->requested, scalar->name, scalar->amount) < 0)

@@ -143,7 +143,7 @@ int pl_pod_request(const pl_json *pod, const char *resource, struct pl_request_r
     struct tally tally = { pod, resource, rules, error ?: &unread, false };
     pl_amount total = 0, overhead = 0;
 
-    int at_pod_level = read_pod_level(tally, &total);
+    int at_pod_level = rules.containers_only ? 0 : read_pod_level(tally, &total);
     int r = at_pod_level == 0 ? sum_containers(&tally, &total) : at_pod_level;
     if (r < 0)
         return r;

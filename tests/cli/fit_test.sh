@@ -1,0 +1,103 @@
+#!/bin/bash
+# `plimsoll fit` on saved files, and `plimsoll extender` with no cluster to reach.
+. "$(dirname "$0")/../lib/test.sh"
+
+readonly WEB=tests/cli/fit/web.yaml CLUSTER=tests/cli/fit/cluster.yaml
+
+fit() {
+    capture "$PLIMSOLL" fit --pod "$WEB" --cluster "$CLUSTER" "$@"
+}
+
+# assert_refused CAUSE [FLAG...]
+assert_refused() {
+    fit "${@:2}"
+    assert_status 2
+    assert_contains "$stderr" "$1"
+    assert_equal "$stdout" ''
+}
+
+test_the_table_gives_the_figures() {
+    fit
+    assert_status 0
+    assert_matches "$stdout" 'roomy +yes +284 +70Gi +fresh'
+    assert_contains "$stdout" 'disk headroom (nodefs: needs 20Gi, 5Gi of 90Gi left, short by 15Gi)'
+    assert_contains "$stdout" 'Insufficient cpu (needs 1, 500m of 4 left, short by 500m)'
+    assert_contains "$stdout" "0 stale, 1 missing. The node's allocatable stands in"
+    assert_contains "$stdout" 'Not checked: taints'
+}
+
+test_upstream_sees_no_full_disk() {
+    fit --upstream -o json
+    assert_json "$stdout" '[.nodes[] | [.name, .fits, .reasons, .score]] ==
+        [["full", true, [], 174], ["roomy", true, [], 174], ["busy", false, ["Insufficient cpu"], 0]]'
+}
+
+test_exits_1_if_no_node_fits() {
+    fit --stale-after 1h --on-stale refuse -o json
+    assert_status 1
+    assert_json "$stdout" '.onStale == "refuse" and [.nodes[].report] == ["missing", "stale", "stale"]'
+}
+
+test_reads_files_as_windows_saves_them() {
+    fit
+    local clean=$stdout
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$WEB"; } >"$SCRATCH/web.yaml"
+    sed 's/$/\r/' "$CLUSTER" | iconv -t UTF-16 >"$SCRATCH/cluster.yaml"
+    fit --pod - --cluster "$SCRATCH/cluster.yaml" <"$SCRATCH/web.yaml"
+    assert_equal "$stdout" "$clean"
+}
+
+test_names_the_file_the_place_and_the_cause() {
+    sed 's/20Gi/20GB/' "$WEB" >"$SCRATCH/unit.yaml"
+    assert_refused 'unit.yaml: document 2 (Deployment web): spec.template.spec.volumes[0].emptyDir.sizeLimit: "20GB" is not a size: write 20Gi' \
+        --pod "$SCRATCH/unit.yaml"
+    sed 's/^  template/\ttemplate/' "$WEB" >"$SCRATCH/tab.yaml"
+    assert_refused 'tab.yaml: line 12, column 1: a tab' --pod "$SCRATCH/tab.yaml"
+    truncate --size 33M "$SCRATCH/large.yaml"
+    assert_refused 'large.yaml: larger than the limit of 32 MiB' --pod "$SCRATCH/large.yaml"
+    assert_refused 'absent.yaml: No such file' --cluster absent.yaml
+    assert_refused 'web.yaml: holds no Node' --cluster "$WEB"
+}
+
+test_checks_its_flags() {
+    assert_refused 'weight of cpu' --score-resources cpu=0
+    assert_refused '"disk" is not the name of a resource' --balance-resources cpu,disk
+    assert_refused 'utilization rising' --strategy RequestedToCapacityRatio --shape 50:1,50:2
+    assert_refused 'only an extended resource' --ignore-resource cpu
+}
+
+test_prints_no_control_characters() {
+    sed 's/name: busy/name: "\\e[2Jbusy"/' "$CLUSTER" >"$SCRATCH/cluster.yaml"
+    fit --cluster "$SCRATCH/cluster.yaml"
+    assert_contains "$stdout" '[2Jbusy'
+    assert_lacks "$stdout" $'\e'
+}
+
+http_status() {
+    curl --silent --output /dev/null --write-out '%{http_code}' "$@"
+}
+
+test_the_extender_answers_nothing_before_it_has_synced() {
+    local pid url
+    cat >"$SCRATCH/kubeconfig" <<'KUBECONFIG'
+current-context: none
+contexts: [{name: none, context: {cluster: none}}]
+clusters: [{name: none, cluster: {server: "https://127.0.0.1:1"}}]
+KUBECONFIG
+    "$PLIMSOLL" extender --kubeconfig "$SCRATCH/kubeconfig" --listen 127.0.0.1:0 2>"$SCRATCH/log" &
+    pid=$!
+    defer kill "$pid"
+    wait_until grep 'bind is off' "$SCRATCH/log"
+    url=http://127.0.0.1:$(sed -n 's/.*listening on port //p' "$SCRATCH/log")
+
+    assert_equal "$(http_status "$url/healthz")" 200
+    assert_equal "$(http_status "$url/readyz")" 503
+    assert_equal "$(http_status "$url/filter" --data '{}')" 503
+    assert_equal "$(http_status "$url/bind" --data '{}')" 403
+    assert_contains "$(curl --silent "$url/metrics")" 'plimsoll_extender_ready 0'
+}
+
+run_cases test_the_table_gives_the_figures test_upstream_sees_no_full_disk \
+    test_exits_1_if_no_node_fits test_reads_files_as_windows_saves_them \
+    test_names_the_file_the_place_and_the_cause test_checks_its_flags \
+    test_prints_no_control_characters test_the_extender_answers_nothing_before_it_has_synced

@@ -1,0 +1,277 @@
+#include "extender/extender.h"
+
+#include "fit/ledger.h"
+#include "fixture.h"
+#include "support/allocation.h"
+
+#define DISK_OF(node, available)                                                                   \
+    NODE(node, "ephemeral-storage: 100") REPORT(node, ONE_DISK("100", available, ""))
+#define OFFER(pod, size, nodes)                                                                    \
+    "{Pod: {metadata: {name: " pod ", uid: " pod "}, spec: {" SCRATCH(size) "}}, " nodes "}"
+
+struct rig {
+    struct pl_extender extender;
+    struct pl_moment now;
+    char reply[16384];
+    char woken[1024];
+};
+
+static int set_up(void **state)
+{
+    struct rig *rig = *state = calloc(1, sizeof(*rig));
+    pl_extender_init(&rig->extender, &(struct pl_fit_policy){ 0 });
+    load(&rig->extender.cluster, DISK_OF("a", "10") DISK_OF("b", "10"));
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    pl_extender_done(&((struct rig *)*state)->extender);
+    free(*state);
+    return 0;
+}
+
+static int try_call(struct rig *rig, bool is_filter, const pl_json *arguments)
+{
+    PL_AUTO(pl_offer_done) struct pl_offer offer = { 0 };
+    PL_AUTO(pl_freep) char *reply = NULL;
+    struct pl_error error = { "" };
+    size_t size;
+    int r = pl_offer_from_json(arguments, &offer, &error);
+    if (r == 0)
+        r = is_filter ? pl_extender_filter(&rig->extender, &offer, true, rig->now, &error)
+                      : pl_extender_prioritize(&rig->extender, &offer, rig->now, &error);
+    if (r == 0)
+        r = (is_filter ? pl_offer_filter_reply : pl_offer_priority_reply)(&offer, &reply, &size);
+    snprintf(rig->reply, sizeof(rig->reply), "%s", reply ?: error.text);
+    for (char *quote; (quote = strchr(rig->reply, '"'));)
+        *quote = '\'';
+    return r;
+}
+
+/* The reply, with ' for ", or the error. */
+static const char *call(struct rig *rig, bool is_filter, const char *yaml)
+{
+    PL_AUTO(pl_json_freep) pl_json *arguments = parse_yaml(yaml);
+    try_call(rig, is_filter, arguments);
+    return rig->reply;
+}
+
+static const char *filter(struct rig *rig, const char *pod, int size, const char *names)
+{
+    char yaml[4096];
+    snprintf(yaml, sizeof(yaml), OFFER("%1$s", "%2$d", "NodeNames: [%3$s]"), pod, size, names);
+    return call(rig, true, yaml);
+}
+
+static int bind_to(struct rig *rig, const char *pod, const char *node)
+{
+    struct pl_bind_request request = { { "default", pod, pod }, node };
+    return pl_extender_begin_bind(&rig->extender, &request, rig->now, NULL);
+}
+
+static void note_woken(const struct pl_fit_key *pod, void *context)
+{
+    struct rig *rig = context;
+    sprintf(strchr(rig->woken, '\0'), "%s ", pod->name);
+}
+
+/* The pods that were woken. */
+static const char *tick(struct rig *rig, int64_t elapsed_ns)
+{
+    rig->woken[0] = '\0';
+    rig->now.monotonic_ns += elapsed_ns;
+    pl_extender_tick(&rig->extender, rig->now, note_woken, rig);
+    return rig->woken;
+}
+
+static void answers_in_the_form_that_it_was_asked(void **state)
+{
+    struct rig *rig = *state;
+    load(&rig->extender.cluster, DISK_OF("b", "90"));
+    assert_string_equal(
+        filter(rig, "p", 20, "a, b, 'q\"\\'"),
+        "{'NodeNames':['b'],'FailedNodes':{'a':'node(s) had too little disk headroom'},"
+        "'FailedAndUnresolvableNodes':{'q\\'\\\\':'node(s) had a disk of unknown size'}}");
+    assert_holds(call(rig, true,
+                      OFFER("p", "20",
+                            "nodenames: null, nodes: {items: [{metadata: {name: a}}, {metadata: "
+                            "{name: b}, x: 1}]}")),
+                 "{'Nodes':{'items':[{'metadata':{'name':'b'},'x':1}]},'FailedNodes':{'a':");
+    assert_string_equal(call(rig, false, OFFER("p", "10", "NodeNames: [a, b]")),
+                        "[{'Host':'a','Score':0},{'Host':'b','Score':8}]");
+    assert_string_equal(call(rig, false, OFFER("p", "10", "Nodes: {items: null}")), "[]");
+}
+
+static void notices_nodes_that_go_and_come(void **state)
+{
+    struct rig *rig = *state;
+    assert_holds(filter(rig, "p", 1, "a, b, c"), "['a','b']");
+    unload(&rig->extender.cluster, "Node", "a");
+    unload(&rig->extender.cluster, "NodeStorageReport", "a");
+    assert_holds(filter(rig, "p", 1, "a, b, c"), "['b']");
+    load(&rig->extender.cluster, DISK_OF("c", "10"));
+    assert_holds(filter(rig, "p", 1, "a, b, c"), "['b','c']");
+}
+
+static void names_what_is_wrong_with_a_call(void **state)
+{
+    assert_holds(call(*state, true, "[]"), "Pod: is missing");
+    assert_holds(call(*state, true, OFFER("p", "1", "")), "must be a list");
+    assert_holds(call(*state, true, OFFER("p", "1", "NodeNames: [a, 2]")), "node 2 has no name");
+    assert_holds(call(*state, true, OFFER("p", "lots", "NodeNames: [a]")), "sizeLimit");
+}
+
+static void bind_vetoes_the_excess_of_a_burst(void **state)
+{
+    for (char pod[] = "p"; *pod <= 't'; (*pod)++)
+        assert_holds(filter(*state, pod, 3, "a, b"), "['a','b']");
+    for (char pod[] = "p"; *pod <= 't'; (*pod)++)
+        assert_int_equal(bind_to(*state, pod, "a"), *pod <= 'r' ? 0 : -ENOSPC);
+    assert_ok(bind_to(*state, "s", "b"));
+    assert_int_equal(bind_to(*state, "stranger", "b"), -ENOENT);
+}
+
+static void a_pod_is_counted_once_all_the_way_to_the_report(void **state)
+{
+    struct rig *rig = *state;
+    static const char *const steps[] = {
+        "",
+        POD("p", SCRATCH("6")),
+        POD_ON("a", "p", SCRATCH("6")),
+        REPORT("a", "includedPods: [p], " ONE_DISK("100", "8", "promisedBytes: 4")),
+    };
+    filter(rig, "p", 6, "a, b");
+    assert_ok(bind_to(rig, "p", "a"));
+    for (size_t i = 0; i < PL_COUNT(steps); i++) {
+        load(&rig->extender.cluster, "%s", steps[i]);
+        tick(rig, PL_MINUTE);
+        assert_holds(filter(rig, "q", 4, "a, b"), "['a','b']");
+        assert_holds(filter(rig, "q", 5, "a, b"), "['b']");
+        assert_int_equal(pl_fit_ledger_count(&rig->extender.cluster), i < 2);
+    }
+    assert_int_equal(bind_to(rig, "p", "b"), -EEXIST);
+}
+
+static void a_failed_bind_gives_its_place_back(void **state)
+{
+    struct rig *rig = *state;
+    filter(rig, "p", 6, "a, b");
+    filter(rig, "q", 6, "a, b");
+    assert_ok(bind_to(rig, "p", "a"));
+    pl_extender_end_bind(&rig->extender, "p", PL_BIND_REJECTED, rig->now);
+    assert_ok(bind_to(rig, "q", "a"));
+
+    pl_extender_end_bind(&rig->extender, "q", PL_BIND_UNKNOWN, rig->now);
+    tick(rig, PL_SECOND);
+    assert_int_equal(bind_to(rig, "p", "a"), -ENOSPC);
+    tick(rig, PL_MINUTE);
+    assert_ok(bind_to(rig, "p", "a"));
+
+    tick(rig, PL_HOUR);
+    assert_int_equal(pl_table_count(&rig->extender.cluster.residents), 0);
+}
+
+static void holds_the_only_choice_from_filter_on(void **state)
+{
+    struct rig *rig = *state;
+    load(&rig->extender.cluster, POD("p", SCRATCH("6")) POD("q", SCRATCH("6")));
+    assert_holds(filter(rig, "p", 6, "a"), "['a']");
+    assert_holds(filter(rig, "p", 6, "a"), "['a']");
+    assert_holds(filter(rig, "q", 6, "a"), "'NodeNames':[]");
+    assert_string_equal(tick(rig, PL_SECOND), "");
+    assert_string_equal(tick(rig, PL_MINUTE), "q ");
+}
+
+static void wakes_a_pod_only_for_room_where_it_was_refused(void **state)
+{
+    struct rig *rig = *state;
+    load(&rig->extender.cluster, POD("p", SCRATCH("20")) POD("q", SCRATCH("50")));
+    filter(rig, "p", 20, "a");
+    filter(rig, "q", 50, "a");
+    load(&rig->extender.cluster, DISK_OF("a", "19") DISK_OF("b", "90"));
+    assert_string_equal(tick(rig, PL_SECOND), "");
+    load(&rig->extender.cluster, DISK_OF("a", "20"));
+    assert_string_equal(tick(rig, PL_SECOND), "p ");
+    assert_string_equal(tick(rig, PL_SECOND), "");
+
+    assert_string_equal(tick(rig, PL_MINUTE), "p ");
+    assert_string_equal(tick(rig, PL_MINUTE), "p ");
+    load(&rig->extender.cluster, DISK_OF("a", "21"));
+    assert_string_equal(tick(rig, PL_MINUTE), "");
+
+    load(&rig->extender.cluster, POD_ON("b", "p", SCRATCH("20")));
+    unload(&rig->extender.cluster, "Pod", "q");
+    tick(rig, PL_MINUTE);
+    assert_int_equal(pl_table_count(&rig->extender.waiters.by_uid), 0);
+}
+
+static void asks_for_another_sample_until_none_is_new(void **state)
+{
+    struct rig *rig = *state;
+    char names[1024] = "";
+    load(&rig->extender.cluster, POD("p", SCRATCH("20")));
+    for (int i = 0; i < 100; i++) {
+        load(&rig->extender.cluster, DISK_OF("n%1$d", "1"), i);
+        sprintf(strchr(names, '\0'), "n%d,", i);
+    }
+    filter(rig, "p", 20, names);
+    assert_string_equal(tick(rig, PL_SECOND), "p ");
+    filter(rig, "p", 20, names);
+    assert_string_equal(tick(rig, PL_MINUTE), "");
+}
+
+static void wakes_the_pods_that_an_earlier_run_refused(void **state)
+{
+#define REFUSED(name, message)                                                                     \
+    OBJECT("Pod", name ", uid: " name,                                                             \
+           "status: {conditions: [{reason: Unschedulable, message: " message "}]}")
+    static const char *const pods[] = { REFUSED("p", "1 node(s) had too little disk headroom."),
+                                        REFUSED("q", "1 Insufficient cpu.") };
+    struct rig *rig = *state;
+    struct pl_error error;
+    for (size_t i = 0; i < PL_COUNT(pods); i++) {
+        PL_AUTO(pl_json_freep) pl_json *pod = parse_yaml(pods[i]);
+        assert_ok(pl_extender_observe(&rig->extender, pl_fit_kind_named("Pod"), pod, true, rig->now,
+                                      &error));
+    }
+    assert_string_equal(tick(rig, PL_SECOND), "p ");
+}
+
+struct attempt {
+    struct rig *rig;
+    const pl_json *arguments;
+};
+
+static int filter_and_bind(void *context)
+{
+    const struct attempt *attempt = context;
+    int r = try_call(attempt->rig, true, attempt->arguments);
+    return r < 0 ? r : bind_to(attempt->rig, "p", "a");
+}
+
+static void survives_failed_allocations(void **state)
+{
+    PL_AUTO(pl_json_freep) pl_json *arguments = parse_yaml(OFFER("p", "1", "NodeNames: [a, b]"));
+    fail_each_allocation(filter_and_bind, &(struct attempt){ *state, arguments });
+}
+
+#define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIGGED(answers_in_the_form_that_it_was_asked),
+        RIGGED(notices_nodes_that_go_and_come),
+        RIGGED(names_what_is_wrong_with_a_call),
+        RIGGED(bind_vetoes_the_excess_of_a_burst),
+        RIGGED(a_pod_is_counted_once_all_the_way_to_the_report),
+        RIGGED(a_failed_bind_gives_its_place_back),
+        RIGGED(holds_the_only_choice_from_filter_on),
+        RIGGED(wakes_a_pod_only_for_room_where_it_was_refused),
+        RIGGED(asks_for_another_sample_until_none_is_new),
+        RIGGED(wakes_the_pods_that_an_earlier_run_refused),
+        RIGGED(survives_failed_allocations),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

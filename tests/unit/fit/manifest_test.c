@@ -1,0 +1,107 @@
+#include "fixture.h"
+
+#define ONE_CORE NODE("a", "cpu: 1, ephemeral-storage: 1Gi")
+#define TOO_BIG "template: {spec: {" ASKING("cpu: 2") "}}"
+#define ONE_SLOT                                                                                   \
+    ONE_CORE CSI_NODE("a", "allocatable: {count: 1}") OBJECT(                                      \
+        "StorageClass", "c, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}",   \
+        "provisioner: csi")
+
+static void finds_the_pod_in_a_workload(void **state)
+{
+    static const char *const manifests[] = {
+        OBJECT("Service", "w", "") OBJECT("Deployment", "w", "spec: {" TOO_BIG "}"),
+        OBJECT("StatefulSet", "w", "spec: {" TOO_BIG "}"),
+        OBJECT("Job", "w", "spec: {" TOO_BIG "}"),
+        OBJECT("CronJob", "w", "spec: {jobTemplate: {spec: {" TOO_BIG "}}}"),
+        "{kind: List, items: [{kind: DaemonSet, spec: {" TOO_BIG "}}]}",
+        "{kind: PodList, items: [{spec: {" ASKING("cpu: 2") "}}]}",
+    };
+    for (size_t i = 0; i < PL_COUNT(manifests); i++)
+        assert_outcome("Insufficient cpu!", ONE_CORE, manifests[i]);
+}
+
+static void does_not_guess_between_workloads(void **state)
+{
+    const char *two = OBJECT("Job", "w", "spec: {" TOO_BIG "}") POD("p", ASKING(""));
+    assert_outcome("holds 2 workloads; choose one with --name: Job/w, Pod/p", ONE_CORE, two);
+    assert_outcome("fits", ONE_CORE, two, "p");
+    assert_outcome("Insufficient cpu!", ONE_CORE, two, "job/w");
+    assert_outcome("holds no workload named x, only Job/w, Pod/p", ONE_CORE, two, "x");
+}
+
+static void counts_claims_that_do_not_exist_yet(void **state)
+{
+#define REPLICA(claims)                                                                            \
+    OBJECT("StatefulSet", "w",                                                                     \
+           "spec: {template: {spec: {" ASKING("") "}}, volumeClaimTemplates: [" claims "]}")
+    assert_outcome("fits", ONE_SLOT, REPLICA("{metadata: {name: x}}"));
+    assert_outcome("node(s) exceed max volume count", ONE_SLOT,
+                   REPLICA("{metadata: {name: x}}, {metadata: {name: z}}"));
+    assert_outcome("persistentvolumeclaim \"v\" not found!", ONE_SLOT, POD("p", MOUNTING("v")));
+    assert_outcome("fits", ONE_SLOT,
+                   POD("p", MOUNTING("v")) OBJECT("PersistentVolumeClaim", "v", ""));
+}
+
+static void does_not_count_a_saved_pod_against_itself(void **state)
+{
+    const char *cluster = ONE_CORE POD_ON("a", "p", ASKING("cpu: 1"));
+    assert_outcome("fits", cluster, POD_ON("a", "p", ASKING("cpu: 1")));
+    assert_outcome("Insufficient cpu", cluster, POD("q", ASKING("cpu: 1")));
+}
+
+static void passes_over_a_node_of_another_group(void **state)
+{
+    assert_outcome("fits", ONE_CORE OBJECT("Node", "a", "apiVersion: longhorn.io/v1beta2"),
+                   POD("p", ASKING("cpu: 1")));
+}
+
+static void names_the_place_of_a_mistake(void **state)
+{
+    static const char *const cases[][2] = {
+        { "hello", "document 1: is not a Kubernetes object" },
+        { "{metadata: {name: p}}", "document 1: kind: is missing" },
+        { OBJECT("pod", "p", ""), "kind: write Pod" },
+        { OBJECT("Service", "s", ""), "holds no Pod" },
+        { OBJECT("Service", "s", "") OBJECT("Job", "w", "spec: {}"),
+          "document 2 (Job w): spec.template.spec.containers: is missing" },
+        { POD("p", ASKING("memory: 1GB")),
+          "spec.containers[0].resources.requests.memory: \"1GB\" is not a size: write 1Gi" },
+        { POD("p", ASKING("cpu: two")), "requests.cpu: \"two\" is not a quantity" },
+        { POD("p", ASKING("cpu: -1")), "must not be negative" },
+        { POD("p", ASKING("memory: Mi")), "\"Mi\" is not a size" },
+        { POD("p", ASKING("memory: 1,5Gi")), "requests.5Gi: is not a resource" },
+        { POD("p", ASKING("ephemeral_storage: 1")), "ephemeral_storage: is not a resource" },
+        { POD("p", SCRATCH("10 Gi")), "spec.volumes[0].emptyDir.sizeLimit: \"10 Gi\"" },
+        { POD("p", "containers: {name: c}"), "spec.containers: must be a list" },
+        { POD("p", "containers: [{resource: {}}]"), "did you mean resources?" },
+        { POD("p", "containers: [{resources: {limit: {}}}]"), "did you mean limits?" },
+        { POD("p", "containers: [{limits: {}}]"), "[0].limits: belongs under resources" },
+        { POD("p", "containers: [{resources: {limits: [{cpu: 1}]}}]"), "must be a mapping" },
+        { POD("p", ASKING("") ", volumes: [{emptyDir: null, sizeLimit: 1}]"),
+          "belongs under emptyDir" },
+        { POD("p", ASKING("") ", resources: {limits: {ephemeral-storage: 1}}"), "cannot name" },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        struct outcome outcome = ask((struct question){ ONE_CORE, cases[i][0] });
+        assert_holds(outcome.text, cases[i][1]);
+    }
+    struct outcome outcome =
+        ask((struct question){ "{kind: NodeList, items: [{}]}", POD("p", ASKING("")) });
+    assert_holds(outcome.text, "document 1, item 1 (Node without a name): metadata.name");
+    assert_outcome("document 2 (pod. x): kind: write Pod", ONE_CORE OBJECT("pod.", "x", ""),
+                   POD("p", ASKING("")));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(finds_the_pod_in_a_workload),
+        cmocka_unit_test(does_not_guess_between_workloads),
+        cmocka_unit_test(counts_claims_that_do_not_exist_yet),
+        cmocka_unit_test(does_not_count_a_saved_pod_against_itself),
+        cmocka_unit_test(passes_over_a_node_of_another_group),
+        cmocka_unit_test(names_the_place_of_a_mistake),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
