@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "extender/roster.h"
 #include "extender/waiters.h"
 #include "extender/wire.h"
 
@@ -16,7 +17,7 @@ enum pl_bind_outcome {
 struct pl_extender_counters {
     int64_t filters_total;
     int64_t priorities_total;
-    int64_t refusals_total[PL_FIT_CAUSE_COUNT];
+    int64_t verdicts_total[PL_FIT_CAUSE_COUNT];
     int64_t binds_total[PL_BIND_OUTCOME_COUNT];
     int64_t wakes_total;
 };
@@ -24,6 +25,7 @@ struct pl_extender_counters {
 struct pl_extender {
     struct pl_fit_cluster cluster;
     struct pl_fit_policy policy;
+    struct pl_roster roster;
     struct pl_waiters waiters;
     struct pl_extender_counters counters;
 };

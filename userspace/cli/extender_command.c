@@ -1,4 +1,5 @@
 #include <event2/event.h>
+#include <malloc.h>
 #include <signal.h>
 
 #include "base/array.h"
@@ -107,6 +108,10 @@ static int extender_main(int argc, char **argv)
     if (status != PL_FLAGS_PARSED)
         return status;
     pl_log_setup((enum pl_log_format)options.log_format, (enum pl_log_level)options.log_level);
+
+    /* Each call frees thousands of small JSON nodes, which fastbins would make glibc visit twice.
+     */
+    mallopt(M_MXFAST, 0);
 
     PL_AUTO(event_base_freep) struct event_base *base = event_base_new();
     PL_AUTO(pl_kube_freep) struct pl_kube *kube = NULL;

@@ -23,6 +23,7 @@ void pl_extender_init(struct pl_extender *extender, const struct pl_fit_policy *
 
 void pl_extender_done(struct pl_extender *extender)
 {
+    pl_roster_done(&extender->roster);
     pl_waiters_done(&extender->waiters);
     pl_fit_cluster_done(&extender->cluster);
 }
@@ -55,11 +56,22 @@ int pl_extender_observe(struct pl_extender *extender, const struct pl_fit_kind *
     return 0;
 }
 
-/* A node that the watch has not shown yet is one of which nothing is known. */
-static const struct pl_fit_node *or_blank(const struct pl_fit_node *node)
+/* For a loop over the candidates: it starts fetching those that come soon. A node that the watch
+ * has not shown yet is one of which nothing is known. */
+static const struct pl_fit_node *node_at(const struct pl_offer *offer, size_t index)
 {
     static const struct pl_fit_node blank = { .name = "" };
-    return node ?: &blank;
+    const struct pl_fit_node *far =
+        index + 16 < offer->count ? offer->candidates[index + 16].node : NULL;
+    const struct pl_fit_node *near =
+        index + 8 < offer->count ? offer->candidates[index + 8].node : NULL;
+    if (far) {
+        __builtin_prefetch(&far->totals);
+        __builtin_prefetch(&far->totals.measured.items[1]);
+    }
+    if (near)
+        __builtin_prefetch(near->totals.slots);
+    return offer->candidates[index].node ?: &blank;
 }
 
 static int demand_of(struct pl_extender *extender, const struct pl_fit_pod *pod,
@@ -77,9 +89,8 @@ static int prepare(struct pl_extender *extender, struct pl_offer *offer, struct 
     int r = pl_fit_pod_from_json(&extender->cluster.names, offer->pod, PL_FIT_STORAGE, pod, error);
     if (r == 0)
         r = demand_of(extender, pod, demand, error);
-    for (size_t i = 0; r == 0 && i < offer->count; i++)
-        offer->candidates[i].node =
-            pl_fit_cluster_node(&extender->cluster, offer->candidates[i].name);
+    if (r == 0 && pl_roster_resolve(&extender->roster, &extender->cluster, offer) < 0)
+        return pl_fail(error, -ENOMEM, "%m");
     return r;
 }
 
@@ -118,7 +129,7 @@ static int follow_up(struct pl_extender *extender, const struct pl_offer *offer,
     size_t passed = 0;
     for (size_t i = 0; i < offer->count; i++) {
         enum pl_fit_cause cause = offer->candidates[i].verdict.cause;
-        extender->counters.refusals_total[cause]++;
+        extender->counters.verdicts_total[cause]++;
         if (cause == PL_FIT_FITS) {
             last_passed = offer->candidates[i].node;
             passed++;
@@ -150,8 +161,9 @@ int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, boo
         r = pl_fit_ledger_admit(&extender->cluster, offer->pod, now.monotonic_ns, &resident, error);
     if (r < 0)
         return r;
-    for (struct pl_candidate *it = offer->candidates; it < offer->candidates + offer->count; it++)
-        it->verdict = pl_fit_check(&demand, or_blank(it->node), now.realtime_ns, NULL);
+    for (size_t i = 0; i < offer->count; i++)
+        offer->candidates[i].verdict =
+            pl_fit_check(&demand, node_at(offer, i), now.realtime_ns, NULL);
     r = follow_up(extender, offer, uid, now);
     return r < 0 ? pl_fail(error, r, "%m") : 0;
 }
@@ -165,9 +177,10 @@ int pl_extender_prioritize(struct pl_extender *extender, struct pl_offer *offer,
     int r = prepare(extender, offer, &pod, &demand, error);
     if (r < 0)
         return r;
-    for (struct pl_candidate *it = offer->candidates; it < offer->candidates + offer->count; it++) {
-        int64_t score = pl_fit_score_headroom(&demand, or_blank(it->node), now.realtime_ns);
-        it->score = (int)((score * EXTENDER_MAX_SCORE + PL_FIT_MAX_SCORE / 2) / PL_FIT_MAX_SCORE);
+    for (size_t i = 0; i < offer->count; i++) {
+        int64_t score = pl_fit_score_headroom(&demand, node_at(offer, i), now.realtime_ns);
+        offer->candidates[i].score =
+            (int)((score * EXTENDER_MAX_SCORE + PL_FIT_MAX_SCORE / 2) / PL_FIT_MAX_SCORE);
     }
     return 0;
 }

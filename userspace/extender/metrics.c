@@ -1,48 +1,30 @@
-#include <inttypes.h>
-
+#include "base/prometheus.h"
 #include "extender/extender.h"
 #include "fit/ledger.h"
 #include "fit/reason.h"
 
-#define PREFIX "plimsoll_extender_"
-
-static void describe(FILE *out, const char *name, const char *type, const char *help)
-{
-    fprintf(out, "# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", name, help, name, type);
-}
-
-static void sample(FILE *out, const char *name, const char *label, const char *value, int64_t count)
-{
-    fprintf(out, PREFIX "%s{%s=\"%s\"} %" PRId64 "\n", name, label, value, count);
-}
-
-static void single(FILE *out, const char *name, const char *type, const char *help, int64_t value)
-{
-    describe(out, name, type, help);
-    fprintf(out, PREFIX "%s %" PRId64 "\n", name, value);
-}
-
-static void write_counters(FILE *out, const struct pl_extender_counters *counters)
+static void write_counters(struct pl_prometheus *text, const struct pl_extender_counters *counters)
 {
     static const char *const outcomes[PL_BIND_OUTCOME_COUNT] = { "bound", "vetoed", "rejected",
                                                                  "unknown" };
-    describe(out, "calls_total", "counter", "Calls from the scheduler, binds apart.");
-    sample(out, "calls_total", "verb", "filter", counters->filters_total);
-    sample(out, "calls_total", "verb", "prioritize", counters->priorities_total);
+    pl_prometheus_family(text, "calls_total", "Calls from the scheduler, binds apart.");
+    pl_prometheus_integer(text, PL_LABELS("verb", "filter"), counters->filters_total);
+    pl_prometheus_integer(text, PL_LABELS("verb", "prioritize"), counters->priorities_total);
 
-    describe(out, "refusals_total", "counter", "Nodes refused in filter calls.");
+    pl_prometheus_family(text, "refusals_total", "Nodes refused in filter calls.");
     for (enum pl_fit_cause cause = PL_FIT_FIRST_MEASURED_CAUSE; cause < PL_FIT_CAUSE_COUNT; cause++)
-        sample(out, "refusals_total", "cause", pl_fit_cause_name(cause),
-               counters->refusals_total[cause]);
+        pl_prometheus_integer(text, PL_LABELS("cause", pl_fit_cause_name(cause)),
+                              counters->verdicts_total[cause]);
 
-    describe(out, "binds_total", "counter", "Bind calls.");
+    pl_prometheus_family(text, "binds_total", "Bind calls.");
     for (size_t i = 0; i < PL_BIND_OUTCOME_COUNT; i++)
-        sample(out, "binds_total", "outcome", outcomes[i], counters->binds_total[i]);
-    single(out, "wakes_total", "counter", "Times that a waiting pod was woken.",
-           counters->wakes_total);
+        pl_prometheus_integer(text, PL_LABELS("outcome", outcomes[i]), counters->binds_total[i]);
+    pl_prometheus_single(text, "wakes_total", "Times that a waiting pod was woken.",
+                         counters->wakes_total);
 }
 
-static void write_nodes(FILE *out, const struct pl_extender *extender, int64_t now_ns)
+static void write_nodes(struct pl_prometheus *text, const struct pl_extender *extender,
+                        int64_t now_ns)
 {
     int64_t counts[PL_FIT_FRESHNESS_COUNT] = { 0 };
     for (size_t i = 0; i < extender->cluster.place_count; i++) {
@@ -50,31 +32,38 @@ static void write_nodes(FILE *out, const struct pl_extender *extender, int64_t n
         if (node && node->exists)
             counts[pl_fit_freshness(node, &extender->policy, now_ns)]++;
     }
-    describe(out, "nodes", "gauge", "Nodes, by the state of their report.");
+    pl_prometheus_family(text, "nodes", "Nodes, by the state of their report.");
     for (enum pl_fit_freshness state = 0; state < PL_FIT_FRESHNESS_COUNT; state++)
-        sample(out, "nodes", "report", pl_fit_freshness_name(state), counts[state]);
+        pl_prometheus_integer(text, PL_LABELS("report", pl_fit_freshness_name(state)),
+                              counts[state]);
+}
+
+static void write_pods(struct pl_prometheus *text, struct pl_extender *extender)
+{
+    pl_prometheus_single(text, "pods", "Pods in the cache.",
+                         (int64_t)pl_table_count(&extender->cluster.residents));
+    pl_prometheus_single(text, "reservations", "Pods with a place held and not yet seen bound.",
+                         (int64_t)pl_fit_ledger_count(&extender->cluster));
+    pl_prometheus_single(text, "waiting_pods", "Pods refused on every node that was offered.",
+                         (int64_t)pl_table_count(&extender->waiters.by_uid));
 }
 
 int pl_extender_metrics(struct pl_extender *extender, bool ready, struct pl_moment now, char **ret)
 {
-    PL_AUTO(pl_freep) char *text = NULL;
+    PL_AUTO(pl_freep) char *page = NULL;
     size_t size;
-    FILE *out =
-        pl_fit_cluster_settle(&extender->cluster) == 0 ? open_memstream(&text, &size) : NULL;
-    if (!out)
+    struct pl_prometheus text = { .prefix = "plimsoll_extender_" };
+    if (pl_fit_cluster_settle(&extender->cluster) == 0)
+        text.out = open_memstream(&page, &size);
+    if (!text.out)
         return -ENOMEM;
 
-    single(out, "ready", "gauge", "1 once every cache has been filled.", ready);
-    single(out, "pods", "gauge", "Pods in the cache.",
-           (int64_t)pl_table_count(&extender->cluster.residents));
-    single(out, "reservations", "gauge", "Pods with a place held and not yet seen bound.",
-           (int64_t)pl_fit_ledger_count(&extender->cluster));
-    single(out, "waiting_pods", "gauge", "Pods refused on every node that was offered.",
-           (int64_t)pl_table_count(&extender->waiters.by_uid));
-    write_nodes(out, extender, now.realtime_ns);
-    write_counters(out, &extender->counters);
-    if (fclose(out) != 0 || !text)
+    pl_prometheus_single(&text, "ready", "1 once every cache has been filled.", ready);
+    write_pods(&text, extender);
+    write_nodes(&text, extender, now.realtime_ns);
+    write_counters(&text, &extender->counters);
+    if (fclose(text.out) != 0 || !page)
         return -ENOMEM;
-    *ret = PL_MOVE(text);
+    *ret = PL_MOVE(page);
     return 0;
 }

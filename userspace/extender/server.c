@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/http_server.h"
 #include "base/log.h"
+#include "base/prometheus.h"
 #include "extender/link.h"
 
 #define STATUS_ROUTE_COUNT 3
@@ -152,7 +153,7 @@ static void handle_metrics(struct pl_http_request *request, void *context)
     if (pl_extender_metrics(&server->extender, ready, pl_moment_now(), &text) < 0)
         pl_http_reply_text(request, 500, "out of memory");
     else
-        pl_http_reply(request, 200, "text/plain; version=0.0.4", text, strlen(text));
+        pl_http_reply(request, 200, PL_PROMETHEUS_CONTENT_TYPE, text, strlen(text));
 }
 
 static const struct pl_http_route routes[] = {

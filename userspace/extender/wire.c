@@ -64,33 +64,43 @@ int pl_bind_request_from_json(const pl_json *arguments, struct pl_bind_request *
 /* Replies name thousands of nodes and sit on the scheduler's serial path, so they are written
  * straight out. Building a tree first would take most of a call's time. */
 struct writer {
-    FILE *stream;
     char *text;
     size_t size;
+    size_t capacity;
     bool failed;
 };
 
-static int writer_open(struct writer *writer)
+static bool grow(struct writer *writer, size_t length)
 {
-    writer->stream = open_memstream(&writer->text, &writer->size);
-    return writer->stream ? 0 : -ENOMEM;
+    size_t capacity = 2 * (writer->size + length);
+    char *text = realloc(writer->text, capacity);
+    if (!text) {
+        writer->failed = true;
+        return false;
+    }
+    writer->text = text;
+    writer->capacity = capacity;
+    return true;
 }
 
-static int writer_finish(struct writer *writer, char **ret, size_t *ret_size)
+static inline void put(struct writer *writer, const char *text)
 {
-    writer->failed |= ferror(writer->stream) != 0;
-    if (fclose(writer->stream) != 0 || writer->failed || !writer->text) {
+    size_t length = strlen(text);
+    if (writer->size + length >= writer->capacity && !grow(writer, length + 1))
+        return;
+    memcpy(writer->text + writer->size, text, length + 1);
+    writer->size += length;
+}
+
+static int finish(struct writer *writer, char **ret, size_t *ret_size)
+{
+    if (writer->failed) {
         free(writer->text);
         return -ENOMEM;
     }
     *ret = writer->text;
     *ret_size = writer->size;
     return 0;
-}
-
-static void put(struct writer *writer, const char *text)
-{
-    fputs_unlocked(text, writer->stream);
 }
 
 static void put_json(struct writer *writer, const pl_json *value)
@@ -100,23 +110,17 @@ static void put_json(struct writer *writer, const pl_json *value)
     put(writer, text ?: "");
 }
 
-static bool needs_escapes(const char *text)
-{
-    while (*text >= ' ' && *text != '"' && *text != '\\')
-        text++;
-    return *text != '\0';
-}
-
+/* The API server allows nothing in the name of a Node that would need escaping. */
 static void put_name(struct writer *writer, const struct pl_offer *offer,
                      const struct pl_candidate *candidate)
 {
-    if (needs_escapes(candidate->name)) {
+    if (!candidate->node) {
         put_json(writer, pl_json_at(candidate->object, offer->by_name ? "" : "metadata.name"));
         return;
     }
-    putc_unlocked('"', writer->stream);
+    put(writer, "\"");
     put(writer, candidate->name);
-    putc_unlocked('"', writer->stream);
+    put(writer, "\"");
 }
 
 static void put_passed(struct writer *writer, const struct pl_offer *offer)
@@ -158,22 +162,18 @@ static void put_failed(struct writer *writer, const struct pl_offer *offer, bool
 int pl_offer_filter_reply(const struct pl_offer *offer, char **ret, size_t *ret_size)
 {
     struct writer writer = { 0 };
-    if (writer_open(&writer) < 0)
-        return -ENOMEM;
     put(&writer, "{");
     put_passed(&writer, offer);
     put_failed(&writer, offer, false);
     put_failed(&writer, offer, true);
     put(&writer, "}");
-    return writer_finish(&writer, ret, ret_size);
+    return finish(&writer, ret, ret_size);
 }
 
 int pl_offer_priority_reply(const struct pl_offer *offer, char **ret, size_t *ret_size)
 {
     static const char *const scores[] = { "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10" };
     struct writer writer = { 0 };
-    if (writer_open(&writer) < 0)
-        return -ENOMEM;
     put(&writer, "[");
     for (size_t i = 0; i < offer->count; i++) {
         put(&writer, i == 0 ? "{\"Host\":" : "},{\"Host\":");
@@ -182,5 +182,5 @@ int pl_offer_priority_reply(const struct pl_offer *offer, char **ret, size_t *re
         put(&writer, scores[offer->candidates[i].score]);
     }
     put(&writer, offer->count > 0 ? "}]" : "]");
-    return writer_finish(&writer, ret, ret_size);
+    return finish(&writer, ret, ret_size);
 }

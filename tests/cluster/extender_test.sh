@@ -1,0 +1,185 @@
+#!/bin/bash
+# A real kube-scheduler calls the extender. The nodes and their reports are made up, so that the
+# figures are exact; extender_disk_test.sh has a real disk. The stock scheduler is the control.
+. "$(dirname "$0")/../lib/cluster.sh"
+use_lab
+. tests/cluster/scheduling.sh
+
+readonly NO_DISK='too little disk headroom'
+
+# wait_for_verdict NODE JQ_FILTER true|false: until the extender has heard of the latest report.
+wait_for_verdict() {
+    wait_until prints "$3" verdict "$1" "$2"
+}
+
+verdict() {
+    waiting_pod_json probe none ".metadata.namespace = \"$NAMESPACE\" | $2" |
+        jq --arg node "$1" '{Pod: ., NodeNames: [$node]}' | call_extender filter |
+        jq '.NodeNames | length == 1'
+}
+
+# create_reported_node NAME HEADROOM_GIB
+create_reported_node() {
+    create_node "$1"
+    publish_report "$1" "$2"
+    wait_for_verdict "$1" "scratch(\"$2Gi\")" true
+    wait_for_verdict "$1" "scratch(\"$(($2 + 1))Gi\")" false
+}
+
+# submit_burst SCHEDULER COUNT SIZE: the pods are gated, then all let go in the same instant.
+submit_burst() {
+    local i server urls=()
+    server=$(kubectl config view -o 'jsonpath={.clusters[0].cluster.server}')
+    for ((i = 0; i < $2; i++)); do
+        waiting_pod_json "$1-$i" "$1" "scratch(\"$3\") | .spec.schedulingGates = [{name: \"a.b/c\"}]"
+        urls+=("$server/api/v1/namespaces/$NAMESPACE/pods/$1-$i")
+    done >"$SCRATCH/burst.json"
+    kubectl create -f "$SCRATCH/burst.json" >/dev/null
+    curl --no-progress-meter --fail --parallel --cacert "$PKI/ca.crt" --cert "$PKI/admin.crt" \
+        --key "$PKI/admin.key" --request PATCH --header 'Content-Type: application/merge-patch+json' \
+        --data '{"spec": {"schedulingGates": null}}' "${urls[@]}" >/dev/null
+}
+
+# Prints "BOUND REFUSED".
+tally() {
+    field pods '[.items[]] | "\(map(select(.spec.nodeName)) | length) \(map(select(
+        any(.status.conditions[]?; .reason == "Unschedulable"))) | length)"'
+}
+
+test_a_full_disk_that_looks_empty_is_avoided() {
+    create_reported_node full 1
+    create_reported_node roomy 50
+    local prefer_full='scratch("3Gi") | .spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution =
+        [{weight: 100, preference: {matchFields: [{key: "metadata.name", operator: "In", values: ["full"]}]}}]'
+    submit by-name plimsoll "$prefer_full"
+    submit by-object whole-nodes "$prefer_full"
+    wait_for_node_of by-name roomy
+    wait_for_node_of by-object roomy
+    submit control default-scheduler "$prefer_full"
+    wait_for_node_of control full
+}
+
+test_more_headroom_wins() {
+    create_reported_node tight 10
+    create_reported_node loose 80
+    submit ballast default-scheduler '.spec.nodeName = "loose" | main.resources.requests.cpu = "16"'
+    submit ours plimsoll 'main.resources.requests.cpu = "1"'
+    wait_for_node_of ours loose
+    submit control default-scheduler 'main.resources.requests.cpu = "1"'
+    wait_for_node_of control tight
+}
+
+test_three_of_five_bind_and_the_rest_when_space_is_freed() {
+    create_reported_node burst 10
+    submit_burst plimsoll 5 3Gi
+    wait_until prints '3 2' tally
+    holds_for 2 prints '3 2' tally
+
+    publish_report burst 16
+    local freed=$SECONDS
+    wait_until prints '5 0' tally
+    echo "bound $((SECONDS - freed)) s after the report"
+    assert_equal "$(field pods '[.items[].metadata.annotations["plimsoll.dev/woken-at"] | values] | length')" 2
+
+    submit_burst default-scheduler 5 3Gi
+    wait_until prints '10 0' tally
+}
+
+test_a_burst_overfills_no_node_of_several() {
+    create_reported_node left 10
+    create_reported_node right 7
+    submit_burst plimsoll 12 3Gi
+    wait_until prints '5 7' tally
+    assert_equal "$(field pods '[.items[].spec.nodeName | values] | sort | join(" ")')" \
+        'left left left right right'
+}
+
+test_a_slot_that_only_the_report_knows_blocks_the_last_volume() {
+    local name driver='{name: "disks.test", registered: true, limit: 2}'
+    create_node slots
+    create_csi_node slots disks.test 2
+    for name in first last control; do
+        create_volume "$name" "{\"csi\": {\"driver\": \"disks.test\", \"volumeHandle\": \"$name\"}}"
+    done
+    publish_report slots 50 ".status.csiDrivers = [$driver + {volumes: [{handle: \"stray\"}]}]"
+    wait_for_verdict slots 'claim("first") | claim("last")' false
+
+    submit first plimsoll 'claim("first")'
+    wait_for_node_of first slots
+    submit last plimsoll 'claim("last")'
+    wait_for_refusal last 'too few free attach slots'
+    submit control default-scheduler 'claim("control")'
+    wait_for_node_of control slots
+
+    remove_pods control
+    publish_report slots 50 ".status.csiDrivers = [$driver]"
+    wait_for_node_of last slots
+}
+
+test_only_the_scheduler_may_call() {
+    create_node guarded
+    submit target nobody
+    local verb bind status=(--output /dev/null --write-out '%{http_code}')
+    bind=$(field pod/target '{PodName: "target", PodNamespace: .metadata.namespace,
+                              PodUID: .metadata.uid, Node: "guarded"}')
+    for verb in filter prioritize bind; do
+        assert_equal "$(curl --silent --insecure "${status[@]}" --data "$bind" "$EXTENDER/$verb")" 403
+        assert_equal "$(call_extender "$verb" "${status[@]}" --cert "$PKI/kubelet.crt" \
+            --key "$PKI/kubelet.key" <<<"$bind")" 403
+        assert_equal "$(curl --silent "${status[@]}" --data "$bind" "$EXTENDER_STATUS/$verb")" 404
+    done
+    assert_equal "$(call_extender filter "${status[@]}" <<<'{"Pod":')" 400
+    assert_equal "$(head -c 17M /dev/zero | call_extender filter "${status[@]}")" 413
+    assert_equal "$(field pod/target .spec.nodeName)" null
+
+    bind_target() { call_extender bind <<<"$bind"; }
+    wait_until prints '{"Error":""}' bind_target
+    assert_equal "$(field pod/target .spec.nodeName)" guarded
+    assert_lacks "$(bind_target)" '"Error":""'
+}
+
+test_fit_reads_the_live_cluster_and_a_saved_one_alike() {
+    create_reported_node surveyed 5
+    waiting_pod_json pod none 'scratch("6Gi")' >"$SCRATCH/pod.json"
+    kubectl get -A -o yaml nodes,pods,pvc,pv,sc,csinodes,csidrivers,volumeattachments,nodestoragereports \
+        >"$SCRATCH/cluster.yaml"
+    local live saved surveyed='.nodes[] | select(.name == "surveyed")'
+    live=$("$PLIMSOLL" fit --pod "$SCRATCH/pod.json" -o json | jq "$surveyed")
+    saved=$("$PLIMSOLL" fit --pod "$SCRATCH/pod.json" --cluster "$SCRATCH/cluster.yaml" -o json | jq "$surveyed")
+    assert_json "$live" ".report == \"fresh\" and .findings[0].left == 5 * $GiB"
+    assert_equal "$saved" "$live"
+}
+
+test_a_restart_forgets_neither_bound_nor_waiting_pods() {
+    create_reported_node restart 10
+    submit bound plimsoll 'scratch("6Gi")'
+    wait_for_node_of bound restart
+    submit waiting plimsoll 'scratch("6Gi")'
+    wait_for_refusal waiting "$NO_DISK"
+
+    lab restart extender
+    wait_until extender_is_ready
+    assert_equal "$(verdict restart 'scratch("5Gi")')" false
+    assert_equal "$(verdict restart 'scratch("4Gi")')" true
+    publish_report restart 12
+    wait_for_node_of waiting restart
+
+    local metrics
+    metrics=$(curl --silent --fail "$EXTENDER_STATUS/metrics")
+    assert_contains "$metrics" 'plimsoll_extender_binds_total{outcome="bound"}'
+    assert_matches "$metrics" 'plimsoll_extender_wakes_total [1-9]'
+}
+
+install_report_type
+start_extender
+start_scheduler plimsoll '.extenders = [extender]'
+start_scheduler whole-nodes '.extenders = [extender | del(.bindVerb) | .nodeCacheCapable = false]'
+wait_until extender_is_ready
+
+# First and alone: any other case's nodes and pods would make the scheduler retry by itself.
+run_cases test_three_of_five_bind_and_the_rest_when_space_is_freed
+run_side_by_side test_a_full_disk_that_looks_empty_is_avoided test_more_headroom_wins \
+    test_a_burst_overfills_no_node_of_several \
+    test_a_slot_that_only_the_report_knows_blocks_the_last_volume \
+    test_only_the_scheduler_may_call test_fit_reads_the_live_cluster_and_a_saved_one_alike
+run_cases test_a_restart_forgets_neither_bound_nor_waiting_pods
