@@ -120,6 +120,10 @@ __noinline int edges_follow_rename(const struct facts *facts)
 
     struct pl_inode_entry *entry = entry_for(facts);
     struct pl_scope_slot *scope = live_scope(entry);
+    /* A whiteout that is still being made has no name, and is not what moves. */
+    if (!scope && !first_alias((struct inode *)facts->address))
+        return 0;
+
     __u32 scope_id = scope ? entry->scope : 0;
     int crossings = 0;
     for (int i = 0; i < NOTED_DIRECTORIES; i++)

@@ -30,30 +30,45 @@ static __always_inline __u64 reserved_bytes(const struct pl_inode_entry *entry, 
     return (__u64)units << scope->unit_shift;
 }
 
-/* When fallocate or direct I/O allocates over reserved blocks, both figures hold them until the
- * mapping lock is released. Reservations always end in an event, so waiting loses nothing. */
-static __always_inline bool is_settled(struct inode *inode, __u32 reserved)
+enum mapping_state {
+    MAPPING_AT_REST,
+    MAPPING_OURS,
+    MAPPING_ANOTHERS
+};
+
+static __always_inline enum mapping_state mapping_state(struct inode *inode)
 {
     struct ext4_inode_info *info = ext4_inode(inode);
-    return reserved == 0 ||
-           (!(BPF_CORE_READ(info, i_data_sem.count.counter) & RWSEM_WRITER_LOCKED) &&
-            reserved_units(inode) == reserved);
+    if (!(BPF_CORE_READ(info, i_data_sem.count.counter) & RWSEM_WRITER_LOCKED))
+        return MAPPING_AT_REST;
+    return owner_is_current(BPF_CORE_READ(info, i_data_sem.owner.counter)) ? MAPPING_OURS
+                                                                           : MAPPING_ANOTHERS;
 }
 
-/* `leaving` reserved units are about to go. `exclusive` says that the caller is the one changing
- * the mapping. Blocks are read first: writeback moves units from reserved to allocated, and in
- * this order they cannot be seen twice. */
+/* While reserved blocks are being allocated, the two figures may both hold them, or neither. The
+ * reservation tracepoints see them at moments when they add up, and pass `consistent`, with the
+ * units that are about to go. Any other event trusts the sum only if no such change is under way.
+ * A reservation always ends in an event, so waiting loses nothing. */
 static __always_inline void measure(struct pl_inode_entry *entry, struct inode *inode, bool direct,
-                                    __u32 leaving, bool exclusive)
+                                    __u32 leaving, bool consistent)
 {
     for (int attempt = 0; attempt < POST_ATTEMPTS; attempt++) {
         __u64 seen = PL_ONCE(entry->charge.word);
         barrier();
-        __u64 allocated = FIELD(direct, inode, i_blocks) * 512;
+        __u64 sectors = FIELD(direct, inode, i_blocks);
         __u32 reserved = reserved_units(inode);
-        __u32 staying = reserved > leaving ? reserved - leaving : 0;
-        __u32 flags = reading_flags(inode, direct, exclusive || is_settled(inode, reserved));
-        if (ledger_post(entry, seen, allocated + reserved_bytes(entry, inode, staying), flags))
+        __u64 bytes = sectors * 512 +
+                      reserved_bytes(entry, inode, reserved > leaving ? reserved - leaving : 0);
+
+        enum mapping_state state = MAPPING_AT_REST;
+        if (reserved > 0 && !consistent) {
+            state = mapping_state(inode);
+            if (reserved_units(inode) != reserved || FIELD(direct, inode, i_blocks) != sectors)
+                continue;
+        }
+        struct reading reading = { (__u64)inode, seen, state == MAPPING_ANOTHERS ? ~0ULL : bytes,
+                                   reading_flags(inode, direct, state == MAPPING_AT_REST) };
+        if (ledger_post(entry, &reading))
             return;
     }
     ledger_give_up(entry);
@@ -75,7 +90,7 @@ int BPF_PROG(ext4_born, struct inode *inode, struct inode *parent)
     struct facts facts;
     identify(&facts, inode, true);
     struct pl_inode_entry *entry = adopt_newborn(&facts, directory) ? entry_for(&facts) : NULL;
-    if (entry && inode->i_blocks)
+    if (entry)
         measure(entry, inode, true, 0, true);
     return 0;
 }
@@ -127,6 +142,14 @@ int BPF_PROG(ext4_freed, struct inode *inode)
     return 0;
 }
 
+/* A function of its own, so that its stack does not add to that of adoption. */
+__noinline int ext4_measure_address(struct pl_inode_entry *entry, __u64 inode)
+{
+    if (entry)
+        measure(entry, (struct inode *)inode, false, 0, false);
+    return 0;
+}
+
 __noinline int ext4_visit_one(__u64 item_address, __u64 scope_id)
 {
     struct visit_request request = { item_address, EXT4_SUPER_MAGIC, scope_id };
@@ -136,7 +159,7 @@ __noinline int ext4_visit_one(__u64 item_address, __u64 scope_id)
         return false;
 
     __u64 before = entry->charge.word;
-    measure(entry, (struct inode *)facts.address, false, 0, false);
+    ext4_measure_address(entry, facts.address);
     count_correction(entry, before);
     return true;
 }

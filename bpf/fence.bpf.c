@@ -101,7 +101,6 @@ static __always_inline __s64 room_below(__s64 mark, __s64 bytes, __s64 room)
     return mark - bytes >= room ? room : mark - bytes;
 }
 
-/* Returns how far the scope may grow before this gauge needs another look. */
 __noinline int fence_check_gauge(__u32 gauge_id, const struct pl_scope_slot *scope,
                                  enum growth growth)
 {
@@ -138,21 +137,4 @@ __noinline int fence_check_gauge(__u32 gauge_id, const struct pl_scope_slot *sco
     if (!gauge->woken)
         room = room_below(gauge->wake_bytes, sum.bytes, room);
     return room < 0 ? 0 : (int)room;
-}
-
-__noinline int fence_check(__u32 scope_id, enum growth growth)
-{
-    struct pl_scope_slot *scope = scope_slot(scope_id);
-    if (!scope)
-        return 0;
-
-    __s64 bytes = scope->linked_bytes + scope->unlinked_bytes;
-    int room = PL_CHECK_STRIDE_BYTES;
-    for (int i = 0; i < PL_SLOT_GAUGES; i++) {
-        __u32 gauge_id = PL_ONCE(scope->gauges[i]);
-        int left = gauge_id ? fence_check_gauge(gauge_id, scope, growth) : room;
-        room = left < room ? left : room;
-    }
-    scope->check_above_bytes = bytes + room;
-    return 0;
 }

@@ -26,7 +26,7 @@ static __always_inline __s64 if_negative(__s64 change)
 }
 
 /* Adds or removes all of a charge but its bytes. */
-static __noinline void count_entry(struct pl_scope_slot *scope, __u64 word, __s64 sign)
+static __always_inline void count_entry(struct pl_scope_slot *scope, __u64 word, __s64 sign)
 {
     union pl_charge charge = { word };
     if (charge.retired)
@@ -67,27 +67,82 @@ static __always_inline void after_shrinking(struct pl_scope_slot *scope)
         scope->check_above_bytes = next_check;
 }
 
-static __always_inline void after_growing(struct pl_scope_slot *scope, __u32 scope_id, __u32 flags)
+/* The kernel itself can hold a deleted file for a while: a sync by anyone on the node does, until
+ * its I/O ends. That is not the tenant's doing, and no event marks it. So large unlinked files are
+ * remembered, and dropped as soon as they are seen to have no dentry, and thus no open file. */
+#define WATCHED_UNLINKED 64
+#define WATCHED_SECTORS_MIN 256
+
+static struct {
+    __u64 address;
+    __u64 tenant;
+} watched[WATCHED_UNLINKED];
+
+static __always_inline void watch_unlinked(const struct pl_inode_entry *entry, __u64 address,
+                                           __u32 tenant)
 {
-    struct pl_slot_figures figures = pl_slot_figures(scope, &shared);
-    __s64 bytes = figures.linked_bytes + figures.unlinked_bytes;
-    if (bytes > scope->peak_bytes)
-        scope->peak_bytes = bytes;
-    if (scope->linked_bytes + scope->unlinked_bytes > scope->check_above_bytes)
-        fence_check(scope_id, flags & READING_DIRECTORY ? GROWTH_DIRECTORY : GROWTH_FILE);
+    __u32 slot = entry->generation * 0x9e3779b1U >> 26;
+    watched[slot].address = address;
+    watched[slot].tenant = tenant;
 }
 
-__noinline int ledger_post(struct pl_inode_entry *entry, __u64 seen, __u64 bytes, __u32 flags)
+__noinline int ledger_drop_if_closed(__u32 slot)
 {
-    union pl_charge from = { seen }, to = from;
-    if (!entry || from.retired)
+    if (slot >= WATCHED_UNLINKED)
+        return 0;
+    struct inode *inode = (struct inode *)watched[slot].address;
+    struct pl_inode_entry *entry = entry_of(inode, false);
+    bool is_unlinked = entry && entry->charge.unlinked;
+    if (is_unlinked && first_alias(inode))
+        return 0;
+
+    struct pl_inode_key key = key_of(inode, false);
+    watched[slot].tenant = 0;
+    return is_unlinked ? ledger_forget(&key) : 0;
+}
+
+static __always_inline void record_peak(struct pl_scope_slot *scope)
+{
+    struct pl_slot_figures figures = pl_slot_figures(scope, &shared);
+    if (figures.linked_bytes + figures.unlinked_bytes > scope->peak_bytes)
+        scope->peak_bytes = figures.linked_bytes + figures.unlinked_bytes;
+}
+
+static __always_inline void after_growing(struct pl_scope_slot *scope, __u32 flags)
+{
+    if (scope->linked_bytes + scope->unlinked_bytes <= scope->check_above_bytes) {
+        if (scope->unlinked_bytes == 0)
+            record_peak(scope);
+        return;
+    }
+    for (__u32 slot = 0; slot < WATCHED_UNLINKED; slot++)
+        if (watched[slot].tenant == scope->tenant)
+            ledger_drop_if_closed(slot);
+    record_peak(scope);
+    fence_check(scope, flags & READING_DIRECTORY ? GROWTH_DIRECTORY : GROWTH_FILE);
+}
+
+static __always_inline void check_inodes(struct pl_scope_slot *scope)
+{
+    __s64 checked = scope->checked_inodes;
+    scope->checked_inodes = scope->inodes;
+    if (scope->inodes > checked)
+        fence_check(scope, GROWTH_INODES);
+}
+
+__noinline int ledger_post(struct pl_inode_entry *entry, const struct reading *reading)
+{
+    if (!entry || !reading)
         return true;
-    __u32 scope_id = entry->scope;
-    struct pl_scope_slot *scope = scope_slot(scope_id);
+    union pl_charge from = { reading->seen }, to = from;
+    __u32 flags = reading->flags;
+    if (from.retired)
+        return true;
+    struct pl_scope_slot *scope = scope_slot(entry->scope);
     if (!scope)
         return true;
 
-    __u64 sectors = from.weightless ? 0 : bytes >> SECTOR_SHIFT;
+    __u64 sectors = from.weightless ? 0 : reading->bytes >> SECTOR_SHIFT;
     __u64 ceiling = flags & READING_UNSETTLED ? from.sectors : SECTORS_MAX;
     to.sectors = (sectors < ceiling ? sectors : ceiling) & SECTORS_MAX;
     to.unlinked = (flags & READING_UNLINKED) != 0;
@@ -98,12 +153,16 @@ __noinline int ledger_post(struct pl_inode_entry *entry, __u64 seen, __u64 bytes
 
     if (!swap(entry, scope, from, to))
         return false;
+    if (to.unlinked && to.sectors >= WATCHED_SECTORS_MIN)
+        watch_unlinked(entry, reading->address, scope->tenant);
+    if (scope->has_inode_marks)
+        check_inodes(scope);
     if (to.sectors < from.sectors)
         after_shrinking(scope);
     if (!to.unlinked && from.unlinked)
         scope->check_above_bytes = 0;
     if (to.sectors > from.sectors || to.unlinked < from.unlinked)
-        after_growing(scope, scope_id, flags);
+        after_growing(scope, flags);
     return true;
 }
 
@@ -119,12 +178,9 @@ __noinline int ledger_give_up(const struct pl_inode_entry *entry)
     return 0;
 }
 
-__noinline int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits)
+static __always_inline bool set_bits(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
+                                     __u64 mask, __u64 bits)
 {
-    struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
-    if (!scope)
-        return false;
-
     for (int attempt = 0; attempt < POST_ATTEMPTS; attempt++) {
         union pl_charge from = { PL_ONCE(entry->charge.word) };
         union pl_charge to = { (from.word & ~mask) | (bits & mask) };
@@ -137,19 +193,29 @@ __noinline int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 
     return false;
 }
 
-__noinline int ledger_forget(const struct pl_inode_key *key)
+__noinline int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits)
 {
-    struct pl_inode_entry *entry = key ? bpf_map_lookup_elem(&inodes, key) : NULL;
+    struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
+    return scope && set_bits(entry, scope, mask, bits);
+}
+
+__noinline int ledger_forget(const struct pl_inode_key *inode_key)
+{
+    if (!inode_key)
+        return 0;
+    struct pl_inode_key key = *inode_key;
+    struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &key);
     struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
     if (!scope)
         return 0;
 
     __u64 retired = CHARGE_BITS(.retired = 1);
-    if (!ledger_set_flags(entry, retired | CHARGE_BITS(.sectors = SECTORS_MAX), retired))
+    if (!set_bits(entry, scope, retired | CHARGE_BITS(.sectors = SECTORS_MAX), retired))
         return 0;
     if (!entry->charge.weightless)
         add(&scope->inodes, -1);
-    bpf_map_delete_elem(&inodes, key);
+    scope->checked_inodes = 0;
+    bpf_map_delete_elem(&inodes, &key);
     after_shrinking(scope);
 
     struct pl_tenant_slot *tenant = tenant_slot(scope->tenant);
@@ -182,17 +248,18 @@ __noinline int ledger_insert(const struct facts *facts, const struct placement *
         .generation = facts->generation,
         .scope = (__u16)placement->scope_id,
         .links = (__u8)facts->links,
-        .kept_end = facts->newborn ? 0 : ~0U,
+        .history_unknown = !facts->newborn,
     };
     /* Entries are recycled at once: a late swap meant for the last one must not match. */
     entry.charge.sequence = facts->generation & 0x3ffff;
 
-    long error = bpf_map_update_elem(&inodes, &facts->key, &entry, BPF_NOEXIST);
+    struct pl_inode_key key = facts->key;
+    long error = bpf_map_update_elem(&inodes, &key, &entry, BPF_NOEXIST);
     if (error == -EEXIST) {
         if (!is_left_over(facts, placement->scope_id))
             return true;
         ledger_forget(&facts->key);
-        error = bpf_map_update_elem(&inodes, &facts->key, &entry, BPF_NOEXIST);
+        error = bpf_map_update_elem(&inodes, &key, &entry, BPF_NOEXIST);
     }
     if (error) {
         count_failure(scope);
@@ -203,8 +270,6 @@ __noinline int ledger_insert(const struct facts *facts, const struct placement *
     count_entry(scope, entry.charge.word, +1);
     if (!entry.charge.weightless)
         add(&scope->inodes, +1);
-    if (scope->has_inode_marks)
-        fence_check(placement->scope_id, GROWTH_INODES);
     return true;
 }
 

@@ -55,7 +55,9 @@ static __always_inline void identify(struct facts *facts, struct inode *inode, b
 
 static __always_inline struct pl_inode_entry *entry_for(const struct facts *facts)
 {
-    struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &facts->key);
+    /* Before 6.2, a key must be on the stack. */
+    struct pl_inode_key key = facts->key;
+    struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &key);
     return entry && entry->generation == facts->generation ? entry : NULL;
 }
 
@@ -82,14 +84,20 @@ static __always_inline __u32 reading_flags(struct inode *inode, bool direct, boo
 
 /* Records a size. Load `seen` from the entry first and read the inode after: if another task has
  * posted since, the reading may be stale, and this returns false. */
-int ledger_post(struct pl_inode_entry *entry, __u64 seen, __u64 bytes, __u32 flags);
+struct reading {
+    __u64 address; /* of the inode */
+    __u64 seen;
+    __u64 bytes;
+    __u32 flags;
+};
+int ledger_post(struct pl_inode_entry *entry, const struct reading *reading);
 int ledger_give_up(const struct pl_inode_entry *entry);
 
 /* Replaces whatever entry has the same key. The new one is empty until its first post. */
 int ledger_insert(const struct facts *facts, const struct placement *placement);
 /* Gives the bits of `mask` in the entry's charge the values that they have in `bits`. */
 int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits);
-int ledger_forget(const struct pl_inode_key *key);
+int ledger_forget(const struct pl_inode_key *inode_key);
 
 static __always_inline void count_correction(const struct pl_inode_entry *entry, __u64 before)
 {

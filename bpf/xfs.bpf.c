@@ -1,6 +1,6 @@
 /* XFS holds, for an inode, its allocated and delayed blocks. Two parts of those are the
  * filesystem's own guesses, which it takes back, and are not charged:
- *  - blocks past the end of the file, unless fallocate asked for them;
+ *  - blocks past the end of the file, unless fallocate or an extent size hint asked for them;
  *  - the copy-on-write fork, which stages overwrites of shared blocks. */
 #include "edges.h"
 #include "xfs_size.h"
@@ -10,10 +10,14 @@
 #define XFS_IOLOCK_EXCL (1 << 0)
 #define XFS_ILOCK_EXCL (1 << 2)
 #define XFS_INEW (1 << 3)
+#define XFS_IEOFBLOCKS (1 << 9)
 #define XFS_DIFLAG_PREALLOC (1 << 1)
+#define XFS_DIFLAG_EXTSIZE (1 << 11)
 
 /* Entries keep block offsets in 32 bits; this stands for "to the end". */
 #define OPEN_END (~0U)
+/* XFS makes no guess for a smaller file. */
+#define GUESSING_SIZE_MIN (64 << 10)
 /* Inside one long write, look once in this many pages. A large folio starts on such a boundary. */
 #define PAGES_BETWEEN_LOOKS 64
 
@@ -63,6 +67,18 @@ static __always_inline void trim_kept_range(struct pl_inode_entry *entry, struct
         entry->kept_end = saturated(query->ret_allocated_end);
 }
 
+/* For a file that fallocate has touched before we knew it, blocks past the end are taken to be
+ * kept, unless XFS has it tagged as holding a guess. */
+static __always_inline void assume_history(struct pl_inode_entry *entry, struct xfs_inode *ip,
+                                           bool direct)
+{
+    entry->history_unknown = false;
+    if (FIELD(direct, ip, i_diflags) & XFS_DIFLAG_PREALLOC &&
+        (!(FIELD(direct, ip, i_flags) & XFS_IEOFBLOCKS) ||
+         FIELD(direct, ip, i_vnode.i_size) < GUESSING_SIZE_MIN))
+        entry->kept_end = OPEN_END;
+}
+
 /* `size_floor` stands in for i_size, which lags inside a write. */
 static __always_inline bool post_reading(struct pl_inode_entry *entry, struct xfs_inode *ip,
                                          bool direct, __u64 size_floor)
@@ -76,12 +92,16 @@ static __always_inline bool post_reading(struct pl_inode_entry *entry, struct xf
     __u32 block_shift = FIELD(direct, inode, i_blkbits);
     bool preallocated = FIELD(direct, ip, i_diflags) & XFS_DIFLAG_PREALLOC;
 
+    if (entry->history_unknown)
+        assume_history(entry, ip, direct);
     if (settled && blocks > 0 && (FIELD(direct, inode, i_mode) & S_IFMT) == S_IFREG) {
         __u64 size = (__u64)FIELD(direct, inode, i_size), held = blocks;
         struct extent_query query = {
             .from = blocks_spanning(size > size_floor ? size : size_floor, block_shift),
         };
-        if (preallocated) {
+        if (FIELD(direct, ip, i_diflags) & XFS_DIFLAG_EXTSIZE) {
+            query.kept_end = ~0ULL;
+        } else if (preallocated) {
             query.kept_start = entry->kept_start;
             query.kept_end = entry->kept_end == OPEN_END ? ~0ULL : entry->kept_end;
         }
@@ -108,7 +128,9 @@ static __always_inline bool post_reading(struct pl_inode_entry *entry, struct xf
     } else if (direct && preallocated && settled && blocks == 0) {
         trim_kept_range(entry, inode, &(struct extent_query){ 0 });
     }
-    return ledger_post(entry, seen, blocks << block_shift, reading_flags(inode, direct, settled));
+    struct reading reading = { (__u64)inode, seen, blocks << block_shift,
+                               reading_flags(inode, direct, settled) };
+    return ledger_post(entry, &reading);
 }
 
 static __noinline bool post_from_tracepoint(struct pl_inode_entry *entry, struct xfs_inode *ip)
@@ -204,6 +226,8 @@ int BPF_PROG(xfs_fallocating, struct xfs_inode *ip)
         start = query.ret_unwanted ? start : 0;
     }
 
+    if (entry->history_unknown)
+        assume_history(entry, ip, true);
     noted->fallocating = (__u64)inode;
     bool keeps_nothing = entry->kept_end <= end_of_file || !(ip->i_diflags & XFS_DIFLAG_PREALLOC);
     if (keeps_nothing || start < entry->kept_start)
@@ -211,6 +235,37 @@ int BPF_PROG(xfs_fallocating, struct xfs_inode *ip)
     if (keeps_nothing || end > entry->kept_end)
         entry->kept_end = end;
     return 0;
+}
+
+/* Inserting or collapsing a range moves the kept blocks with the rest, so the kept range widens. */
+static __always_inline int shifting(struct xfs_inode *ip, bool upwards)
+{
+    struct pl_inode_entry *entry = ip ? entry_of(&ip->i_vnode, true) : NULL;
+    struct task_notes *noted = entry && entry->kept_end ? task_notes(true) : NULL;
+    if (!noted)
+        return 0;
+
+    __u64 offset, length, blocks = OPEN_END;
+    if (fallocate_arguments(&offset, &length))
+        blocks = length >> ip->i_vnode.i_blkbits;
+    noted->fallocating = (__u64)&ip->i_vnode;
+    if (upwards)
+        entry->kept_end = saturated(entry->kept_end + blocks);
+    else
+        entry->kept_start = (__u32)without(entry->kept_start, blocks);
+    return 0;
+}
+
+SEC("tp_btf/xfs_insert_file_space")
+int BPF_PROG(xfs_inserting, struct xfs_inode *ip)
+{
+    return shifting(ip, true);
+}
+
+SEC("tp_btf/xfs_collapse_file_space")
+int BPF_PROG(xfs_collapsing, struct xfs_inode *ip)
+{
+    return shifting(ip, false);
 }
 
 /* These name the directory before the inode that joins it is unlocked. */

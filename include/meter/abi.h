@@ -38,9 +38,9 @@ struct pl_inode_entry {
     union pl_charge charge;
     __u32 generation; /* inode numbers get reused */
     __u16 scope;
-    __u8 links; /* the low bits of i_nlink, to tell a link from an unlink */
-    __u8 reserved;
-    __u32 kept_start; /* XFS: the blocks that fallocate has asked for; see xfs.bpf.c */
+    __u8 links;           /* the low bits of i_nlink, to tell a link from an unlink */
+    __u8 history_unknown; /* XFS: adopted rather than born, and not yet read */
+    __u32 kept_start;     /* XFS: the blocks that fallocate has asked for; see xfs.bpf.c */
     __u32 kept_end;
 };
 
@@ -60,6 +60,7 @@ struct pl_scope_slot {
     __u32 doubts_raised; /* a directory left: the counters may be too high until a scan ends */
     __u32 unit_shift;    /* ext4: log2 of the allocation unit, read once */
     __u32 out_of_entries;
+    __s64 checked_inodes;
 
     /* Written by userspace. */
     __u32 doubts_settled;
@@ -72,7 +73,7 @@ struct pl_scope_slot {
     __u8 sealed;
     __u8 visited; /* we hold descriptors of its files right now */
     __u8 has_inode_marks;
-    __u8 reserved[15];
+    __u8 reserved[7];
 };
 
 #define PL_GAUGE_MEMBERS 68

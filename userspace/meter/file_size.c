@@ -26,8 +26,17 @@ bool pl_file_may_hold_guess(const struct statx *status, bool on_xfs)
            pl_file_allocated_bytes(status) >= SMALLEST_GUESS_BYTES;
 }
 
-/* Without the file's history, allocated blocks past its end are taken to be fallocate's if
- * fallocate was ever called on it. XFS takes the same view, and does not free them. */
+/* Once fallocate has touched a file, its blocks and XFS's guess look alike. A guess is at most
+ * twice the file's size, so only a longer tail is sure to have been asked for. */
+static bool is_asked_for(const struct fsxattr *attributes, const struct statx *status,
+                         int64_t tail_bytes)
+{
+    int64_t size = (int64_t)status->stx_size;
+    return attributes->fsx_xflags & FS_XFLAG_EXTSIZE ||
+           (attributes->fsx_xflags & FS_XFLAG_PREALLOC &&
+            (size < SMALLEST_GUESS_BYTES || tail_bytes / 2 > size));
+}
+
 int64_t pl_file_guessed_bytes(int fd, const struct statx *status)
 {
     struct fsxattr attributes = { 0 };
@@ -44,13 +53,11 @@ int64_t pl_file_guessed_bytes(int fd, const struct statx *status)
     if (ioctl(fd, FS_IOC_FIEMAP, &request.map) < 0 || ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
         return pl_max(0, pl_file_allocated_bytes(status) - (int64_t)end_of_file);
 
-    int64_t guessed = 0;
+    int64_t tail_bytes = 0;
     for (uint32_t i = 0; i < request.map.fm_mapped_extents; i++) {
         const struct fiemap_extent *extent = &request.map.fm_extents[i];
-        if (!(attributes.fsx_xflags & FS_XFLAG_PREALLOC) ||
-            extent->fe_flags & FIEMAP_EXTENT_DELALLOC)
-            guessed += (int64_t)(extent->fe_logical + extent->fe_length) -
-                       pl_max((int64_t)extent->fe_logical, (int64_t)end_of_file);
+        tail_bytes += (int64_t)(extent->fe_logical + extent->fe_length) -
+                      pl_max((int64_t)extent->fe_logical, (int64_t)end_of_file);
     }
-    return pl_min(guessed, pl_file_allocated_bytes(status));
+    return is_asked_for(&attributes, status, tail_bytes) ? 0 : tail_bytes;
 }

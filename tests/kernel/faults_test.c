@@ -1,0 +1,264 @@
+/* The meter when things run out or go wrong. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <glob.h>
+#include <poll.h>
+#include <signal.h>
+
+#include "kernel/files.h"
+#include "kernel/truth.h"
+#include "meter/state.h"
+#include "probes.skel.h"
+#include "support/allocation.h"
+
+#define MIB PL_MIB
+
+static struct pl_scope *track_neighbour(struct site *site)
+{
+    struct pl_tenant *tenant;
+    struct pl_scope *scope;
+    assert_ok(mkdir("../neighbour", 0755));
+    PL_AUTO(pl_freep) char *path = realpath("../neighbour", NULL);
+    assert_ok(pl_tenant_new(site->meter, &tenant));
+    assert_ok(
+        pl_scope_new(tenant, &(struct pl_scope_spec){ "neighbour", path, .sealed = true }, &scope));
+    return scope;
+}
+
+static void overflow_and_check_the_neighbour(struct site *site)
+{
+    site_count(site);
+    struct pl_scope *neighbour = track_neighbour(site);
+    make_files("", 600, 4096);
+    make_files("../neighbour/", 20, 4096);
+
+    site_await(site, PL_SCOPE_WALKED);
+    assert_true(pl_scope_read(site->scope).bytes >= 200 * 4096);
+    site_refresh(site);
+    assert_exact(site, "the demotion");
+    AWAIT(site, pl_meter_health(site->meter).map_entries == 21);
+    AWAIT(site, pl_scope_read(neighbour).state == PL_SCOPE_EXACT);
+    assert_int_equal(pl_scope_read(neighbour).inodes, 21);
+}
+
+static void a_tenant_past_its_share_is_demoted_alone(void **state)
+{
+    struct site *site = *state;
+    site->options.max_tenant_inodes = 300;
+    overflow_and_check_the_neighbour(site);
+}
+
+static void a_full_map_demotes_its_largest_tenant_alone(void **state)
+{
+    struct site *site = *state;
+    site->options.max_inodes = 300;
+    overflow_and_check_the_neighbour(site);
+}
+
+/* As if an event had been lost: one entry too large, and one for a file that is gone. */
+static void inject_drift(struct site *site)
+{
+    struct pl_inode_key key;
+    struct pl_inode_entry entry;
+    struct pl_scope_slot *slot = pl_scope_slot(site->scope);
+    assert_ok(bpf_map_get_next_key(site_inode_map(site), NULL, &key));
+    assert_ok(bpf_map_lookup_elem(site_inode_map(site), &key, &entry));
+
+    entry.charge.sectors += MIB / 512;
+    assert_ok(bpf_map_update_elem(site_inode_map(site), &key, &entry, BPF_EXIST));
+    key.ino_high = 1;
+    entry.charge.sectors = MIB / 512;
+    assert_ok(bpf_map_update_elem(site_inode_map(site), &key, &entry, BPF_NOEXIST));
+    slot->linked_bytes += 2 * MIB;
+    slot->inodes++;
+    slot->entries[entry.charge.epoch]++;
+}
+
+static void an_audit_corrects_drift_and_reports_it(void **state)
+{
+    struct site *site = *state;
+    make_files("", 10, 4096);
+    site_count(site);
+    inject_drift(site);
+    assert_int_equal(pl_scope_read(site->scope).bytes,
+                     measure_truth(site, NULL, 0).bytes + 2 * MIB);
+
+    pthread_mutex_lock(&site->meter->lock);
+    site->meter->options.audit_period_ns = PL_SECOND;
+    pthread_mutex_unlock(&site->meter->lock);
+    AWAIT(site, pl_meter_health(site->meter).audits_total > 0);
+    assert_exact(site, "an audit");
+    assert_int_equal(pl_meter_health(site->meter).drift_bytes_total, 2 * MIB);
+}
+
+static int write_a_lot(void *unused)
+{
+    make_file("big", 100 * MIB);
+    return 0;
+}
+
+/* More crossings than the ring buffer has room for records, and nobody reading. */
+static void unread_wakeups_lose_nothing(void **state)
+{
+    struct site *site = *state;
+    site_count(site);
+    int fd = hold(open_file("file"));
+    for (int i = 0; i < 1000; i++) {
+        site_fence(site, pl_scope_read(site->scope).bytes, PL_UNLIMITED);
+        append(fd, 4096);
+    }
+    assert_int_equal(poll(&(struct pollfd){ pl_meter_fd(site->meter), POLLIN }, 1, 10000), 1);
+    assert_int_equal(site_wait(site, site_spawn(site, write_a_lot, NULL)), 128 + SIGKILL);
+    assert_true(pl_gauge_read(site->gauge).fired);
+    assert_exact(site, "the flood");
+}
+
+static void a_full_disk_is_counted_exactly(void **state)
+{
+    struct site *site = *state;
+    site_count(site);
+    int filler = hold(open_file("../filler")), fd = hold(open_file("file"));
+    off_t size = 0;
+    for (off_t step = PL_GIB; step >= 4 * MIB; step /= 2)
+        while (available_bytes(".") > step + 8 * MIB && fallocate(filler, 0, size, step) == 0)
+            size += step;
+
+    static const char block[65536];
+    while (write(fd, block, sizeof(block)) > 0)
+        ;
+    assert_int_equal(errno, ENOSPC);
+    assert_exact(site, "filling the disk");
+    assert_ok(ftruncate(fd, 4096) | ftruncate(filler, 0));
+    assert_exact(site, "making room");
+}
+
+static size_t open_descriptors(void)
+{
+    glob_t links;
+    assert_ok(glob("/proc/self/fd/*", 0, NULL, &links));
+    size_t count = links.gl_pathc;
+    globfree(&links);
+    return count;
+}
+
+static bool is_empty(struct site *site)
+{
+    struct pl_inode_key key;
+    PL_METER_LOCKED(site->meter);
+    return site->meter->tenants->next == NULL && !site->meter->held_search &&
+           bpf_map_get_next_key(site_inode_map(site), NULL, &key) == -ENOENT;
+}
+
+/* Each scope goes with its files still in place, many of them before their first scan has ended. */
+static void churned_scopes_leave_nothing_behind(void **state)
+{
+    struct site *site = *state;
+    site->options.max_scopes = 16000;
+    make_files("", 3, 4096);
+    site_count(site);
+    pl_scope_free(site->scope);
+    AWAIT(site, is_empty(site));
+    size_t descriptors = open_descriptors();
+
+    for (int i = 0; i < SCALED(10000, 200); i++) {
+        struct pl_tenant *tenant;
+        struct pl_gauge *gauge;
+        struct pl_scope *scope;
+        assert_ok(pl_tenant_new(site->meter, &tenant));
+        assert_ok(pl_scope_new(tenant, &site->spec, &scope));
+        assert_ok(pl_gauge_new(tenant, &gauge));
+        assert_ok(pl_gauge_set(gauge, &(struct pl_gauge_member){ scope }, 1,
+                               (struct pl_gauge_marks){ 0 }));
+        if (i % 100 == 0)
+            AWAIT(site, pl_scope_read(scope).inodes == 4);
+        pl_tenant_free(tenant);
+    }
+    AWAIT(site, is_empty(site));
+    assert_int_equal(open_descriptors(), descriptors);
+    site_count(site);
+    assert_exact(site, "the churn");
+}
+
+static void ignore_survey(const struct pl_survey_file *files, size_t count, void *context)
+{
+}
+
+static int build_a_tenant(void *context)
+{
+    struct site *site = context;
+    struct pl_tenant *tenant = NULL;
+    struct pl_scope *scope;
+    struct pl_gauge *gauge;
+    int r = pl_tenant_new(site->meter, &tenant);
+    r = r ?: pl_scope_new(tenant, &site->spec, &scope);
+    r = r ?: pl_gauge_new(tenant, &gauge);
+    r = r
+            ?: pl_gauge_set(gauge, &(struct pl_gauge_member){ scope }, 1,
+                            (struct pl_gauge_marks){ 0 });
+    r = r ?: pl_tenant_survey(tenant, ignore_survey, NULL);
+    pl_tenant_free(tenant);
+    return r;
+}
+
+/* A walk that is short of memory may miss files, but must not invent any. */
+static int walk_once(void *context)
+{
+    struct site *site = context;
+    struct pl_tally *tally;
+    int r = pl_tally_new(&site->spec, &tally);
+    if (r < 0)
+        return r;
+    while (!pl_tally_step(tally))
+        ;
+    assert_in_range(pl_tally_finish(tally, &(struct pl_held_files){ 0 }, NULL).inodes, 0, 5);
+    pl_tally_free(tally);
+    return 0;
+}
+
+static void failed_allocations_leak_nothing(void **state)
+{
+    struct site *site = *state;
+    assert_ok(mkdir("directory", 0755));
+    make_files("directory/", 3, MIB);
+    site_load(site);
+    fail_each_allocation(build_a_tenant, site);
+    fail_each_allocation(walk_once, site);
+    AWAIT(site, is_empty(site));
+}
+
+static void probes_stay_within_the_verifiers_budget(void **state)
+{
+    /* A tenth of the kernel's limit leaves room for verifiers that prune less. */
+    const uint32_t budget = 100000;
+    struct site *site = *state;
+    struct bpf_program *program;
+    site->options.only_for_path = NULL;
+    site_count(site);
+
+    struct pl_meter_health health = pl_meter_health(site->meter);
+    assert_null(health.probes[PL_FILESYSTEM_EXT4].problem);
+    assert_null(health.probes[PL_FILESYSTEM_XFS].problem);
+    bpf_object__for_each_program (program, site->meter->probes.object->obj) {
+        struct bpf_prog_info info = { 0 };
+        if (!bpf_program__autoload(program))
+            continue;
+        assert_ok(
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(uint32_t){ sizeof(info) }));
+        assert_in_range(info.verified_insns, 1, budget);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_ON(probes_stay_within_the_verifiers_budget, XFS),
+        TEST_ON(a_tenant_past_its_share_is_demoted_alone, EXT4),
+        TEST_ON(a_full_map_demotes_its_largest_tenant_alone, EXT4),
+        TEST_ON_BOTH(an_audit_corrects_drift_and_reports_it),
+        TEST_ON(unread_wakeups_lose_nothing, EXT4),
+        TEST_ON_BOTH(a_full_disk_is_counted_exactly),
+        TEST_ON(churned_scopes_leave_nothing_behind, EXT4),
+        TEST_ON(failed_allocations_leak_nothing, EXT4),
+    };
+    return RUN_KERNEL_TESTS("faults", tests);
+}

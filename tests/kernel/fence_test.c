@@ -1,0 +1,277 @@
+/* Whom the fence stops, when, and whom it leaves alone. */
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "kernel/files.h"
+#include "kernel/truth.h"
+
+#define MIB PL_MIB
+#define LIMIT (20 * MIB)
+#define KILLED (128 + SIGKILL)
+#define CHURNERS 3
+
+static void arm(struct site *site)
+{
+    site_count(site);
+    site_fence(site, LIMIT, PL_UNLIMITED);
+}
+
+static int run(struct site *site, int (*work)(void *), void *context)
+{
+    return site_wait(site, site_spawn(site, work, context));
+}
+
+static int write_too_much(void *name)
+{
+    prctl(PR_SET_NAME, "hog");
+    make_file(name, 5 * LIMIT);
+    return 0;
+}
+
+static int write_too_much_in_one_call(void *name)
+{
+    void *zeros = mmap(NULL, 5 * LIMIT, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return write(open_file(name), zeros, 5 * LIMIT) < 0;
+}
+
+static int map_too_much(void *name)
+{
+    int fd = open_file(name);
+    assert_ok(ftruncate(fd, 5 * LIMIT));
+    memset(mmap(NULL, 5 * LIMIT, PROT_WRITE, MAP_SHARED, fd, 0), 1, 5 * LIMIT);
+    return 0;
+}
+
+static void writers_are_stopped_at_the_mark(void **state)
+{
+    int (*const writers[])(void *) = { write_too_much, write_too_much_in_one_call, map_too_much };
+    struct site *site = *state;
+    arm(site);
+
+    for (size_t i = 0; i < PL_COUNT(writers); i++) {
+        assert_int_equal(run(site, writers[i], "big"), KILLED);
+        /* A fault on a mapping reserves a whole folio, which may be 2 MiB. */
+        int64_t margin = site_is_xfs(site)            ? 4 * MIB
+                         : writers[i] == map_too_much ? 2 * MIB + 8192
+                                                      : MIB;
+        assert_in_range(measure_truth(site, NULL, 0).bytes, LIMIT - MIB, LIMIT + margin);
+        assert_ok(unlink("big"));
+    }
+}
+
+static int write_too_much_unlinked(void *name)
+{
+    int fd = open_file(name);
+    prctl(PR_SET_NAME, "hog");
+    assert_ok(unlink(name));
+    append(fd, 5 * LIMIT);
+    return 0;
+}
+
+static void the_latch_outlives_the_evidence(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    pid_t writer = site_spawn(site, write_too_much_unlinked, "big");
+    assert_int_equal(site_wait(site, writer), KILLED);
+    AWAIT(site, pl_gauge_read(site->gauge).bytes < MIB);
+
+    struct pl_gauge_reading reading = pl_gauge_read(site->gauge);
+    assert_true(reading.fired);
+    assert_in_range(reading.fired_bytes, LIMIT + 1, LIMIT + 4 * MIB);
+    assert_in_range(reading.fired_unlinked_bytes, LIMIT - MIB, reading.fired_bytes);
+    assert_int_equal(reading.writer.pid, writer);
+    assert_string_equal(reading.writer.name, "hog");
+}
+
+static int write_bytes(void *bytes)
+{
+    make_file("exact", *(int64_t *)bytes);
+    return 0;
+}
+
+static void the_mark_itself_is_allowed(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    assert_int_equal(run(site, write_bytes, &(int64_t){ LIMIT - pl_scope_read(site->scope).bytes }),
+                     0);
+    assert_int_equal(pl_gauge_read(site->gauge).bytes, LIMIT);
+    assert_int_equal(run(site, write_bytes, &(int64_t){ 1 }), KILLED);
+}
+
+static void only_the_tenants_own_writers_are_signalled(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    make_file("by-an-outsider", 2 * LIMIT);
+    assert_int_equal(run(site, write_too_much, "../elsewhere"), 0);
+    assert_false(pl_gauge_read(site->gauge).fired);
+    assert_true(pl_gauge_read(site->gauge).bytes >= 2 * LIMIT);
+}
+
+static void a_scope_that_the_runtime_writes_signals_nobody(void **state)
+{
+    struct site *site = *state;
+    site->spec.fenced = false;
+    arm(site);
+    assert_int_equal(run(site, write_too_much, "log"), 0);
+    assert_string_equal(pl_gauge_read(site->gauge).writer.name, "hog");
+}
+
+static void a_gauge_sums_its_members(void **state)
+{
+    struct site *site = *state;
+    struct pl_scope *other;
+    assert_ok(mkdir("../other", 0755));
+    PL_AUTO(pl_freep) char *path = realpath("../other", NULL);
+    arm(site);
+    assert_ok(pl_scope_new(site->tenant, &(struct pl_scope_spec){ "other", path, .sealed = true },
+                           &other));
+
+    int unlinked = hold(open_file("../other/unlinked"));
+    assert_ok(unlink("../other/unlinked"));
+    append(unlinked, 8 * MIB);
+    make_file("../other/linked", 5 * MIB);
+    struct pl_gauge_member members[] = { { site->scope }, { other, .linked_only = true } };
+    assert_ok(pl_gauge_set(site->gauge, members, 2,
+                           (struct pl_gauge_marks){ LIMIT, LIMIT, PL_UNLIMITED, PL_UNLIMITED }));
+
+    assert_int_equal(run(site, write_too_much, "big"), KILLED);
+    assert_in_range(pl_scope_read(site->scope).bytes, 14 * MIB, 16 * MIB);
+    pl_scope_free(other);
+    assert_int_equal(run(site, write_bytes, &(int64_t){ 2 * MIB }), 0);
+}
+
+static int make_many_files(void *unused)
+{
+    make_files("", 1000, 0);
+    return 0;
+}
+
+static void inodes_have_a_fence_too(void **state)
+{
+    struct site *site = *state;
+    site_count(site);
+    site_fence(site, PL_UNLIMITED, 100);
+    assert_int_equal(run(site, make_many_files, NULL), KILLED);
+    assert_int_equal(pl_gauge_read(site->gauge).fired_inodes, 101);
+    assert_exact(site, "the kill");
+}
+
+static int fork_for_every_write(void *unused)
+{
+    int fd = open_file("big");
+    for (int i = 0; i < 100; i++) {
+        if (fork() == 0) {
+            append(fd, MIB);
+            _exit(0);
+        }
+        wait(NULL);
+    }
+    return 0;
+}
+
+static void each_new_writer_is_stopped_at_its_first_block(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    assert_int_equal(run(site, fork_for_every_write, NULL), 0);
+    assert_true(pl_gauge_read(site->gauge).fired);
+    /* The 80 that find it full each get one folio in. */
+    assert_in_range(pl_scope_read(site->scope).bytes, LIMIT, LIMIT + 81 * 256 * PL_KIB);
+}
+
+static int write_close_and_write_again(void *unused)
+{
+    for (int round = 0; round < SCALED(30, 4); round++) {
+        int fd = open_file("scratch");
+        append(fd, LIMIT * 3 / 4);
+        assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE));
+        assert_ok(unlink("scratch") | close(fd));
+    }
+    return 0;
+}
+
+static void a_deleted_file_that_only_a_sync_holds_is_not_charged(void **state)
+{
+    struct site *site = *state;
+    int status, root = hold(open(".", O_RDONLY));
+    arm(site);
+    pid_t writer = site_spawn(site, write_close_and_write_again, NULL);
+    while (waitpid(writer, &status, WNOHANG) == 0)
+        assert_ok(syncfs(root));
+    assert_int_equal(status, 0);
+}
+
+/* Each churner never holds more than its share, by any route. */
+#define SHARE (LIMIT * 95 / 100 / CHURNERS / 4096 * 4096)
+
+static int churn(void *seed)
+{
+    char name[16];
+    snprintf(name, sizeof(name), "churn%u", *(unsigned *)seed);
+
+    for (int round = 0; round < SCALED(60, 8); round++) {
+        int fd = open_file(name);
+        append(fd, SHARE);
+        switch (rand_r(seed) % 5) {
+        case 0: /* allocated and reserved at once, for a moment */
+            assert_ok(fallocate(fd, 0, 0, SHARE));
+            break;
+        case 1:
+            assert_ok(fcntl(fd, F_SETFL, O_DIRECT));
+            write_at(fd, 0, SHARE);
+            break;
+        case 2:
+            assert_ok(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, SHARE / 2));
+            write_at(fd, 0, SHARE / 2);
+            break;
+        case 3:
+            assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE));
+            break;
+        }
+        assert_ok(rand_r(seed) % 2 ? unlink(name) : ftruncate(fd, 0));
+        close(fd);
+    }
+    return 0;
+}
+
+static void churning_near_the_mark_kills_nobody(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    for (unsigned i = 0; i < CHURNERS; i++)
+        site_spawn(site, churn, &i);
+
+    for (int running = CHURNERS, status; running > 0;) {
+        drop_cached_inodes(site->base);
+        site_refresh(site);
+        for (; waitpid(-1, &status, WNOHANG) > 0; running--)
+            assert_int_equal(status, 0);
+    }
+    assert_false(pl_gauge_read(site->gauge).fired);
+    /* Directories and extent trees are real, and add a few blocks to the shares. */
+    assert_in_range(pl_scope_read(site->scope).peak_bytes, SHARE, CHURNERS * SHARE + 64 * PL_KIB);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_ON_BOTH(writers_are_stopped_at_the_mark),
+        TEST_THROUGH_OVERLAY_ON_BOTH(writers_are_stopped_at_the_mark),
+        TEST_ON_BOTH(the_latch_outlives_the_evidence),
+        TEST_ON_BOTH(the_mark_itself_is_allowed),
+        TEST_ON(only_the_tenants_own_writers_are_signalled, EXT4),
+        TEST_ON(a_scope_that_the_runtime_writes_signals_nobody, EXT4),
+        TEST_ON(a_gauge_sums_its_members, EXT4),
+        TEST_ON_BOTH(inodes_have_a_fence_too),
+        TEST_ON(each_new_writer_is_stopped_at_its_first_block, EXT4),
+        TEST_ON_BOTH(a_deleted_file_that_only_a_sync_holds_is_not_charged),
+        TEST_ON_BOTH(churning_near_the_mark_kills_nobody),
+    };
+    return RUN_KERNEL_TESTS("fence", tests);
+}

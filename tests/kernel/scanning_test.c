@@ -1,0 +1,203 @@
+/* What a scan or a walk finds in a tree that was there first, and where it must not go. */
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+
+#include "kernel/files.h"
+#include "kernel/truth.h"
+
+#define MIB PL_MIB
+
+/* Runs `check` once with the probes, where the filesystem has them, and once with walks. */
+static void with_each_meter(struct site *site, void (*check)(struct site *site))
+{
+    if (site->layout.disk != BTRFS && site->layout.disk != TMPFS) {
+        site_count(site);
+        check(site);
+        pl_meter_free(PL_MOVE(site->meter));
+        site->options.walk_only = true;
+    }
+    site_track(site);
+    site_refresh(site);
+    assert_int_equal(pl_scope_read(site->scope).state, PL_SCOPE_WALKED);
+    assert_non_null(pl_scope_read(site->scope).why_walked);
+    check(site);
+}
+
+static void check_exact(struct site *site)
+{
+    assert_exact(site, "the first look");
+}
+
+static void odd_names_and_links_are_measured_safely(void **state)
+{
+    make_file("../outside", 10 * MIB);
+    make_file("new\nline \xff\xfe", MIB);
+    assert_ok(symlink("..", "up") | symlink("../outside", "out") | symlink("loop", "loop"));
+    assert_ok(link("new\nline \xff\xfe", "again") | mkfifo("fifo", 0) | mkdir("closed", 0));
+    make_files("closed/", 300, 5000);
+    with_each_meter(*state, check_exact);
+}
+
+static void check_unlinked(struct site *site)
+{
+    assert_int_equal(pl_scope_read(site->scope).unlinked_bytes, 3 * MIB);
+}
+
+static void files_unlinked_earlier_are_found(void **state)
+{
+    assert_ok(mkdir("deep", 0755) | mkdir("deep/er", 0755));
+    append(hold(open_file("deep/er/open")), MIB);
+    append(hold(open_file("../elsewhere")), 8 * MIB);
+    append(hold(memfd_create("memory", 0)), 8 * MIB);
+    make_file("mapped", 2 * MIB);
+
+    int fd = open_file("mapped");
+    void *pages = mmap(NULL, MIB, PROT_READ, MAP_SHARED, fd, 0);
+    assert_ok(close(fd) | unlink("mapped") | unlink("deep/er/open") | unlink("../elsewhere"));
+    with_each_meter(*state, check_unlinked);
+    munmap(pages, MIB);
+}
+
+static void check_one_mebibyte(struct site *site)
+{
+    assert_int_equal(pl_scope_read(site->scope).bytes / MIB, 1);
+}
+
+static void mounts_below_are_not_counted(void **state)
+{
+    assert_ok(shell("mkdir sub again memory foreign ../foreign && touch file"));
+    make_file("sub/data", MIB);
+    make_file("../foreign/data", 4 * MIB);
+    assert_ok(mount("sub", "again", NULL, MS_BIND, NULL) |
+              mount("../foreign", "foreign", NULL, MS_BIND, NULL) |
+              mount("../foreign/data", "file", NULL, MS_BIND, NULL) |
+              mount("tmpfs", "memory", "tmpfs", 0, NULL));
+    make_file("memory/data", 4 * MIB);
+
+    with_each_meter(*state, check_one_mebibyte);
+    /* None is busy, so the meter kept no descriptor. */
+    assert_ok(umount("again") | umount("foreign") | umount("file") | umount("memory"));
+}
+
+static void check_flat(struct site *site)
+{
+    make_file("0.log", MIB);
+    assert_ok(shell("mkdir -p later && head -c 100000 /dev/zero >later/file"));
+    if (site->options.walk_only)
+        site_refresh(site);
+    struct pl_usage usage = pl_scope_read(site->scope);
+    assert_int_equal(usage.bytes, 2 * MIB);
+    assert_int_equal(usage.inodes, 1);
+    assert_ok(truncate("0.log", MIB));
+}
+
+static void a_flat_scope_counts_only_its_own_files(void **state)
+{
+    struct site *site = *state;
+    site->spec.flat = true;
+    assert_ok(mkdir("earlier", 0755));
+    make_file("earlier/file", MIB);
+    make_file("0.log", MIB);
+    with_each_meter(site, check_flat);
+}
+
+static void a_scope_may_be_one_file(void **state)
+{
+    struct site *site = *state;
+    make_file("hosts", MIB);
+    make_file("neighbour", MIB);
+    strncat(site->root, "/hosts", sizeof(site->root) - strlen(site->root) - 1);
+    with_each_meter(site, check_one_mebibyte);
+}
+
+#define DEPTH SCALED(100000, 1500)
+#define SIDE_BRANCHES 100
+
+static void check_deep(struct site *site)
+{
+    assert_int_equal(pl_scope_read(site->scope).inodes, 1 + DEPTH + 2 * SIDE_BRANCHES + 1);
+}
+
+static void depth_is_no_obstacle(void **state)
+{
+    struct site *site = *state;
+    for (int level = 0; level < DEPTH; level++) {
+        assert_ok(mkdir("d", 0755));
+        /* Whatever order a listing takes, the walk must come back for some of these. */
+        if (level < SIDE_BRANCHES)
+            assert_ok(mkdir("after", 0755) | mkfifo("file", 0644));
+        assert_ok(chdir("d"));
+    }
+    make_file("bottom", MIB);
+    assert_ok(chdir(site->view));
+
+    struct rlimit usual, few;
+    assert_ok(getrlimit(RLIMIT_NOFILE, &usual));
+    few = (struct rlimit){ 100, usual.rlim_max };
+    assert_ok(setrlimit(RLIMIT_NOFILE, &few));
+    with_each_meter(site, check_deep);
+    assert_ok(setrlimit(RLIMIT_NOFILE, &usual));
+}
+
+static void check_survey(const struct pl_survey_file *files, size_t count, void *done)
+{
+    assert_int_equal(count, PL_SURVEY_FILES);
+    assert_string_equal(files[0].scope, "scope");
+    assert_string_equal(files[0].path, "a/b\n\xff");
+    assert_int_equal(files[0].bytes, 3 * MIB);
+    assert_true(files[1].unlinked);
+    assert_non_null(strstr(files[1].path, "/gone"));
+    assert_int_equal(files[1].holder.pid, getpid());
+    assert_int_equal(files[2].bytes, 8192);
+    *(bool *)done = true;
+}
+
+static void survey(struct site *site)
+{
+    bool done = false;
+    assert_ok(pl_tenant_survey(site->tenant, check_survey, &done));
+    AWAIT(site, done);
+}
+
+static void a_survey_names_the_largest_files_and_their_holders(void **state)
+{
+    assert_ok(mkdir("a", 0755));
+    make_files("a/", 40, 8192);
+    make_file("a/b\n\xff", 3 * MIB);
+    append(hold(open_file("gone")), 2 * MIB);
+    assert_ok(unlink("gone"));
+    with_each_meter(*state, survey);
+}
+
+static void walks_follow_a_writer_and_wake_the_caller(void **state)
+{
+    struct site *site = *state;
+    site_track(site);
+    site_fence(site, 10 * MIB, PL_UNLIMITED);
+    int fd = hold(open_file("file"));
+    assert_ok(unlink("file"));
+    append(fd, 11 * MIB);
+    AWAIT(site, pl_gauge_read(site->gauge).bytes > 10 * MIB);
+    assert_exact(site, "a walk");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_ON_BOTH(odd_names_and_links_are_measured_safely),
+        TEST_ON(odd_names_and_links_are_measured_safely, BTRFS),
+        TEST_ON(odd_names_and_links_are_measured_safely, TMPFS),
+        TEST_ON(files_unlinked_earlier_are_found, EXT4),
+        TEST_THROUGH_OVERLAY_ON_BOTH(files_unlinked_earlier_are_found),
+        TEST_ON(mounts_below_are_not_counted, EXT4),
+        TEST_ON(a_flat_scope_counts_only_its_own_files, XFS),
+        TEST_ON(a_scope_may_be_one_file, EXT4),
+        TEST_ON(depth_is_no_obstacle, EXT4),
+        TEST_THROUGH_OVERLAY_ON(a_survey_names_the_largest_files_and_their_holders, EXT4),
+        TEST_ON(walks_follow_a_writer_and_wake_the_caller, BTRFS),
+        TEST_ON(walks_follow_a_writer_and_wake_the_caller, TMPFS),
+    };
+    return RUN_KERNEL_TESTS("scanning", tests);
+}

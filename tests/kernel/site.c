@@ -1,0 +1,277 @@
+#include "kernel/site.h"
+
+#include <linux/capability.h>
+#include <poll.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/own_cgroup.h"
+#include "kernel/files.h"
+#include "meter/state.h"
+#include "probes.skel.h"
+
+/* Covered by a tmpfs in our own namespace. No checkout lives here. */
+#define MOUNTS "/dev/shm"
+
+/* Images are sparse. ext4 is told not to zero their tables in the background. */
+static const struct {
+    const char *name, *make, *options;
+} disks[] = {
+    [EXT4] = { "ext4", "mkfs.ext4 -q -m 0 -b 4096 -i 4096 -J size=16 -E lazy_journal_init",
+               "noinit_itable" },
+    [EXT4_1K] = { "ext4-1k", "mkfs.ext4 -q -b 1024 -J size=16 -E lazy_journal_init",
+                  "noinit_itable" },
+    [EXT4_BIGALLOC] = { "ext4-bigalloc", "mkfs.ext4 -q -b 4096 -O bigalloc -C 16384 -J size=16",
+                        "noinit_itable" },
+    [XFS] = { "xfs", "mkfs.xfs -q", "defaults" },
+    [XFS_1K] = { "xfs-1k", "mkfs.xfs -q -b size=1024", "defaults" },
+    [BTRFS] = { "btrfs", "mkfs.btrfs -q >/dev/null", "defaults" },
+    [TMPFS] = { "tmpfs" },
+};
+
+int shell(const char *format, ...)
+{
+    char command[4 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(command, sizeof(command), format, arguments);
+    va_end(arguments);
+
+    int status = system(command);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int enter_private_mounts(void **state)
+{
+    if (getenv("PLIMSOLL_TEST_VERBOSE"))
+        pl_log_setup(PL_LOG_PLAIN, PL_LOG_DEBUG);
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("tmpfs", MOUNTS, "tmpfs", 0, NULL) < 0)
+        return pl_error_errno(-errno, "the kernel tests need root");
+    return 0;
+}
+
+static void mount_once(enum disk disk)
+{
+    const char *name = disks[disk].name;
+    if (disk == TMPFS) {
+        assert_ok(
+            shell("cd " MOUNTS "; test -d tmpfs || { mkdir tmpfs && mount -t tmpfs none tmpfs; }"));
+        return;
+    }
+    assert_ok(shell("cd " MOUNTS "; test -d %s && exit; mkdir %s; image=$(mktemp); "
+                    "trap 'rm $image' EXIT; "
+                    "truncate -s 4G $image && %s $image && mount -o loop,%s $image %s",
+                    name, name, disks[disk].make, disks[disk].options, name));
+}
+
+static void mount_overlay(struct site *site)
+{
+    assert_ok(mkdir("work", 0755) | mkdir("view", 0755) | mkdir("image", 0755) |
+              mkdir("image/lower", 0755));
+    for (int i = 0; i < 8; i++) {
+        char name[32];
+        snprintf(name, sizeof(name), "image/lower/f%d", i);
+        make_file(name, 100000);
+    }
+    make_file("image/lower/empty", 0);
+    assert_ok(mount("overlay", "view", "overlay", 0, "lowerdir=image,upperdir=scope,workdir=work"));
+
+    struct stat status;
+    assert_ok(stat("view", &status));
+    snprintf(site->workdir, sizeof(site->workdir), "%s/work", site->base);
+    site->spec.workdir = site->workdir;
+    site->spec.overlay_device = status.st_dev;
+}
+
+int site_setup(void **state)
+{
+    struct site *site = calloc(1, sizeof(*site));
+    site->layout = *(struct layout *)*state;
+    *state = site;
+    mount_once(site->layout.disk);
+
+    snprintf(site->base, sizeof(site->base), MOUNTS "/%s/XXXXXX", disks[site->layout.disk].name);
+    assert_non_null(mkdtemp(site->base));
+    assert_ok(chmod(site->base, 0755) | chdir(site->base) | mkdir("scope", 0755));
+    snprintf(site->root, sizeof(site->root), "%s/scope", site->base);
+    snprintf(site->view, sizeof(site->view), "%s/%s", site->base,
+             site->layout.overlay ? "view" : "scope");
+    site->spec = (struct pl_scope_spec){ "scope", site->root, .fenced = true, .sealed = true };
+    if (site->layout.overlay)
+        mount_overlay(site);
+
+    site->options = pl_meter_defaults();
+    site->options.audit_period_ns = 0;
+    site->options.only_for_path = site->base;
+    return chdir(site->view);
+}
+
+int site_teardown(void **state)
+{
+    struct site *site = *state;
+    pl_meter_free(site->meter);
+    release_held_files();
+    if (site->cgroup) {
+        shell("echo 1 >%s/cgroup.kill", site->cgroup);
+        while (wait(NULL) > 0)
+            ;
+        assert_ok(pl_cgroup_remove(site->cgroup));
+    }
+    assert_ok(chdir("/"));
+    if (site->layout.overlay)
+        assert_ok(umount2(site->view, MNT_DETACH));
+    assert_ok(shell("rm -rf %s", site->base));
+    free(site->cgroup);
+    free(site);
+    return 0;
+}
+
+bool site_is_xfs(const struct site *site)
+{
+    return site->layout.disk == XFS || site->layout.disk == XFS_1K;
+}
+
+static uint64_t granted_capabilities(void)
+{
+    static const char *const names[] = {
+        [CAP_BPF] = "BPF",
+        [CAP_PERFMON] = "PERFMON",
+        [CAP_SYS_ADMIN] = "SYS_ADMIN",
+        [CAP_SYS_PTRACE] = "SYS_PTRACE",
+        [CAP_DAC_READ_SEARCH] = "DAC_READ_SEARCH",
+        [CAP_CHECKPOINT_RESTORE] = "CHECKPOINT_RESTORE",
+        [CAP_KILL] = "KILL",
+        [CAP_SETPCAP] = "SETPCAP",
+    };
+    PL_AUTO(pl_freep) char *list = strdup(getenv("PLIMSOLL_TEST_CAPABILITIES"));
+    uint64_t granted = 0;
+
+    for (char *rest = list, *name; (name = strsep(&rest, ","));) {
+        size_t i = 0;
+        while (i < PL_COUNT(names) && (!names[i] || strcmp(names[i], name) != 0))
+            i++;
+        if (i == PL_COUNT(names))
+            fail_msg("the manifest grants %s, which this test does not know", name);
+        granted |= UINT64_C(1) << i;
+    }
+    return granted;
+}
+
+/* Capabilities belong to a thread, and the meter's own thread inherits those in effect. */
+static void use_capabilities(uint64_t effective)
+{
+    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[2];
+    assert_ok(syscall(SYS_capget, &header, sets));
+    sets[0].effective = sets[0].permitted & effective;
+    sets[1].effective = sets[1].permitted & effective >> 32;
+    assert_ok(syscall(SYS_capset, &header, sets));
+}
+
+static void confine(uint64_t without)
+{
+    if (getenv("PLIMSOLL_TEST_CAPABILITIES"))
+        use_capabilities(granted_capabilities() & ~without);
+}
+
+void site_load(struct site *site)
+{
+    confine(0);
+    assert_ok(pl_meter_new(&site->options, &site->meter));
+    use_capabilities(UINT64_MAX);
+    assert_ok(pl_tenant_new(site->meter, &site->tenant));
+}
+
+void site_track(struct site *site)
+{
+    if (!site->meter)
+        site_load(site);
+    confine(UINT64_C(1) << CAP_SYS_ADMIN);
+    assert_ok(pl_scope_new(site->tenant, &site->spec, &site->scope));
+    use_capabilities(UINT64_MAX);
+}
+
+void site_pump(struct site *site)
+{
+    poll(&(struct pollfd){ site->meter ? pl_meter_fd(site->meter) : -1, POLLIN }, 1, 10);
+    if (site->meter)
+        pl_meter_dispatch(site->meter);
+}
+
+void site_await(struct site *site, enum pl_scope_state state)
+{
+    const char *why_walked = pl_scope_read(site->scope).why_walked;
+    if (why_walked && state != PL_SCOPE_WALKED)
+        fail_msg("the scope is walked: %s", why_walked);
+    AWAIT(site, pl_scope_read(site->scope).state == state);
+}
+
+void site_count(struct site *site)
+{
+    site_track(site);
+    site_await(site, PL_SCOPE_EXACT);
+}
+
+static void set_true(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+void site_refresh(struct site *site)
+{
+    bool done = false;
+    assert_ok(pl_tenant_refresh(site->tenant, set_true, &done));
+    AWAIT(site, done);
+}
+
+unsigned site_rescans(const struct site *site)
+{
+    return pl_scope_slot(site->scope)->rescans_asked + pl_scope_slot(site->scope)->doubts_raised;
+}
+
+int site_inode_map(const struct site *site)
+{
+    const struct pl_probes_bpf *object = site->meter->probes.object;
+    return object ? bpf_map__fd(object->maps.inodes) : -1;
+}
+
+void site_fence(struct site *site, int64_t bytes, int64_t inodes)
+{
+    if (!site->cgroup) {
+        assert_ok(pl_cgroup_make_child("plimsoll-test", &site->cgroup));
+        assert_ok(pl_tenant_set_cgroup(site->tenant, site->cgroup));
+        assert_ok(pl_gauge_new(site->tenant, &site->gauge));
+    }
+    assert_ok(pl_gauge_set(site->gauge, &(struct pl_gauge_member){ site->scope }, 1,
+                           (struct pl_gauge_marks){ bytes, bytes, inodes, inodes }));
+}
+
+pid_t site_spawn(struct site *site, int (*work)(void *context), void *context)
+{
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child > 0)
+        return child;
+
+    /* A failed assertion must end the child, not go on to the next test in it. */
+    setenv("CMOCKA_TEST_ABORT", "1", true);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (site->cgroup)
+        assert_ok(pl_file_write(open(site->cgroup, O_PATH | O_CLOEXEC), "cgroup.procs", "0"));
+    _exit(work(context));
+}
+
+int site_wait(struct site *site, pid_t child)
+{
+    int status;
+    while (waitpid(child, &status, WNOHANG) == 0)
+        site_pump(site);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}

@@ -1,0 +1,183 @@
+/* XFS's size rule: its own guesses are never charged, and what a program asked for always is. */
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+#include "kernel/files.h"
+#include "kernel/truth.h"
+
+#define MIB PL_MIB
+
+static int64_t charged(const struct site *site)
+{
+    return pl_scope_read(site->scope).bytes;
+}
+
+static int64_t allocated(int fd)
+{
+    struct stat status;
+    assert_ok(fstat(fd, &status));
+    return status.st_blocks * 512;
+}
+
+/* Writeback turns a guess into real blocks, which look just like fallocate's. */
+static void assert_charged_through_writeback(struct site *site, int fd, int64_t bytes)
+{
+    assert_int_equal(charged(site), bytes);
+    assert_ok(fsync(fd));
+    AWAIT(site, charged(site) == bytes);
+    site_refresh(site);
+    assert_int_equal(charged(site), bytes);
+}
+
+static void a_guess_is_not_charged(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    append(fd, 9 * MIB);
+    assert_true(allocated(fd) > 12 * MIB);
+    assert_charged_through_writeback(site, fd, 9 * MIB);
+    assert_int_equal(pl_scope_read(site->scope).peak_bytes, 9 * MIB);
+}
+
+static void keep_size_is_charged_until_truncated(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    assert_ok(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 30 * MIB));
+    append(fd, MIB);
+    assert_charged_through_writeback(site, fd, 30 * MIB);
+
+    assert_ok(ftruncate(fd, 0));
+    append(fd, 9 * MIB);
+    assert_true(allocated(fd) > 12 * MIB);
+    assert_charged_through_writeback(site, fd, 9 * MIB);
+}
+
+static void appending_past_a_fallocate_is_charged_no_guess(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    assert_ok(fallocate(fd, 0, 0, MIB));
+    append(fd, 8 * MIB);
+    assert_true(allocated(fd) > 12 * MIB);
+    assert_charged_through_writeback(site, fd, 9 * MIB);
+}
+
+static void a_fallocate_claims_only_its_part_of_a_guess(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    append(fd, 9 * MIB);
+    assert_ok(fsync(fd));
+    assert_ok(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 10 * MIB));
+    assert_true(allocated(fd) > 12 * MIB);
+    assert_charged_through_writeback(site, fd, 10 * MIB);
+}
+
+static void kept_blocks_stay_charged_when_shifted(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    append(fd, 4096);
+    assert_ok(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 20 * MIB));
+    assert_ok(fallocate(fd, FALLOC_FL_INSERT_RANGE, 0, 40 * MIB));
+    assert_charged_through_writeback(site, fd, allocated(fd));
+}
+
+static void many_kept_ranges_are_all_charged(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    for (int i = 0; i < 400; i++)
+        assert_ok(fallocate(fd, FALLOC_FL_KEEP_SIZE, i * MIB, 64 * PL_KIB));
+    assert_true(allocated(fd) >= 25 * MIB);
+    assert_charged_through_writeback(site, fd, allocated(fd));
+}
+
+static void an_extent_size_hint_is_charged(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    struct fsxattr hint = { .fsx_xflags = FS_XFLAG_EXTSIZE, .fsx_extsize = 16 * MIB };
+    assert_ok(ioctl(fd, FS_IOC_FSSETXATTR, &hint));
+    append(fd, 1);
+    assert_charged_through_writeback(site, fd, 16 * MIB);
+}
+
+/* A guess that the file's end has passed is no longer one: XFS never takes it back. */
+static void sparse_appends_are_charged_what_stays(struct site *site)
+{
+    int fd = hold(open_file("file"));
+    for (int i = 0; i < 5; i++)
+        write_at(fd, i * 50 * MIB, MIB);
+    int64_t while_open = charged(site);
+    assert_true(while_open < allocated(fd));
+
+    free_xfs_guesses(site);
+    assert_int_equal(while_open, allocated(fd));
+    assert_int_equal(charged(site), while_open);
+}
+
+static void overwriting_a_reflink_is_charged_once(struct site *site)
+{
+    int original = hold(open_file("original")), clone = hold(open_file("clone"));
+    append(original, 8 * MIB);
+    assert_ok(ioctl(clone, FICLONE, original));
+    write_at(clone, 4096, 6 * MIB);
+    assert_true(allocated(clone) > 12 * MIB);
+    assert_charged_through_writeback(site, clone, 16 * MIB);
+    assert_int_equal(pl_scope_read(site->scope).peak_bytes, 16 * MIB);
+}
+
+static void the_size_rule_holds(void **state)
+{
+    static void (*const cases[])(struct site *) = {
+        a_guess_is_not_charged,
+        keep_size_is_charged_until_truncated,
+        appending_past_a_fallocate_is_charged_no_guess,
+        a_fallocate_claims_only_its_part_of_a_guess,
+        kept_blocks_stay_charged_when_shifted,
+        many_kept_ranges_are_all_charged,
+        an_extent_size_hint_is_charged,
+        sparse_appends_are_charged_what_stays,
+        overwriting_a_reflink_is_charged_once,
+    };
+    struct site *site = *state;
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        site_count(site);
+        cases[i](site);
+        release_held_files();
+        assert_ok(shell("rm -f file original clone"));
+        pl_scope_free(site->scope);
+    }
+}
+
+static void make_a_guess_and_keep_blocks(void)
+{
+    int guessed = hold(open_file("guessed"));
+    assert_ok(fallocate(guessed, 0, 0, MIB));
+    append(guessed, 8 * MIB);
+    assert_ok(fsync(guessed));
+    assert_ok(fallocate(hold(open_file("kept")), FALLOC_FL_KEEP_SIZE, 0, 30 * MIB));
+}
+
+static void a_first_scan_tells_guesses_from_kept_blocks(void **state)
+{
+    make_a_guess_and_keep_blocks();
+    site_count(*state);
+    assert_int_equal(charged(*state), 39 * MIB);
+}
+
+static void a_walk_tells_guesses_from_kept_blocks(void **state)
+{
+    struct site *site = *state;
+    make_a_guess_and_keep_blocks();
+    site->options.walk_only = true;
+    site_track(site);
+    site_refresh(site);
+    assert_int_equal(charged(site), 39 * MIB);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_ON(the_size_rule_holds, XFS),
+        TEST_THROUGH_OVERLAY_ON(the_size_rule_holds, XFS),
+        TEST_ON(a_first_scan_tells_guesses_from_kept_blocks, XFS),
+        TEST_ON(a_walk_tells_guesses_from_kept_blocks, XFS),
+    };
+    return RUN_KERNEL_TESTS("xfs", tests);
+}
