@@ -1,5 +1,6 @@
 #!/bin/bash
 # `plimsoll claims` against the real API server, scheduler and volume controller.
+# shellcheck disable=SC2016 # jq filters and pods' scripts have variables of their own
 . "$(dirname "$0")/../lib/cluster.sh"
 use_lab
 

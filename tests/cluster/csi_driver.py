@@ -1,12 +1,14 @@
 #!/usr/bin/python3
-"""The node half of a CSI driver, just enough for a real kubelet to mount its volumes.
+"""The node half of a CSI driver, enough for a real kubelet to mount volumes.
 
     csi_driver.py NAME LIMIT DIRECTORY
 
-A filesystem volume is a tmpfs. A block volume is the device that DIRECTORY/HANDLE.device points
-to. Staging waits while DIRECTORY/HANDLE.hold exists. The test itself plays the attacher.
+A filesystem volume is a tmpfs. A block volume is the device that
+DIRECTORY/HANDLE.device points to. Staging waits while DIRECTORY/HANDLE.hold
+exists. The test itself plays the attacher.
 
-Messages are dictionaries from field numbers to values, which saves compiling csi.proto.
+Messages are dictionaries from field numbers to values, which saves compiling
+csi.proto.
 """
 
 import contextlib
@@ -22,6 +24,7 @@ import grpc
 KUBELET = Path("/var/lib/kubelet")
 VARINT, BYTES = 0, 2
 STAGE_UNSTAGE_VOLUME = 1
+TMPFS = ["--types", "tmpfs", "csi"]
 
 
 def encode_varint(number):
@@ -34,15 +37,15 @@ def decode_varint(stream):
     return byte & 0x7F | decode_varint(stream) << 7 if byte & 0x80 else byte
 
 
+def encode_field(number, value):
+    if isinstance(value, int):
+        return encode_varint(number << 3 | VARINT) + encode_varint(value)
+    body = encode(value) if isinstance(value, dict) else str(value).encode()
+    return encode_varint(number << 3 | BYTES) + encode_varint(len(body)) + body
+
+
 def encode(message):
-    data = b""
-    for number, value in message.items():
-        if isinstance(value, int):
-            data += encode_varint(number << 3 | VARINT) + encode_varint(value)
-        else:
-            body = encode(value) if isinstance(value, dict) else str(value).encode()
-            data += encode_varint(number << 3 | BYTES) + encode_varint(len(body)) + body
-    return data
+    return b"".join(encode_field(*field) for field in message.items())
 
 
 def decode(data):
@@ -52,7 +55,8 @@ def decode(data):
         while True:
             tag, value = decode_varint(stream), decode_varint(stream)
             if tag & 7 == BYTES:
-                message[tag >> 3] = os.fsdecode(bytes([next(stream) for _ in range(value)]))
+                body = bytes([next(stream) for _ in range(value)])
+                message[tag >> 3] = os.fsdecode(body)
     return message
 
 
@@ -72,7 +76,8 @@ def unmount(path):
 
 class Driver(grpc.GenericRpcHandler):
     def __init__(self, name, limit, directory):
-        self.name, self.limit, self.directory = name, int(limit), Path(directory)
+        self.name, self.limit = name, int(limit)
+        self.directory = Path(directory)
         self.socket = KUBELET / "plugins_registry" / f"{name}.sock"
 
     def service(self, details):
@@ -101,19 +106,20 @@ class Driver(grpc.GenericRpcHandler):
         while (self.directory / f"{handle}.hold").exists():
             time.sleep(0.1)
         if not self.device(handle):
-            mount("--types", "tmpfs", "csi", staging)
+            mount(*TMPFS, staging)
 
     def NodeUnstageVolume(self, request):
         unmount(request[2])
 
     def NodePublishVolume(self, request):
-        device, staging, target = self.device(request[1]), request.get(3), Path(request[4])
+        device = self.device(request[1])
+        staging, target = request.get(3), Path(request[4])
         if device:
             target.touch()
             mount("--bind", device, target)
         else:
             target.mkdir(exist_ok=True)
-            mount(*(["--bind", staging] if staging else ["--types", "tmpfs", "csi"]), target)
+            mount(*(["--bind", staging] if staging else TMPFS), target)
 
     def NodeUnpublishVolume(self, request):
         target = Path(request[2])

@@ -1,5 +1,6 @@
 #!/bin/bash
 # The figures in the node's report, on two disks and with thresholds that are not the defaults.
+# shellcheck disable=SC2016 # jq filters and pods' scripts have variables of their own
 . "$(dirname "$0")/../lib/cluster.sh"
 use_lab --image-disk ext4 --disk-size 4G --kubelet \
     '{"evictionHard":{"nodefs.available":"7%","nodefs.inodesFree":"4000","imagefs.available":"700Mi"}}'

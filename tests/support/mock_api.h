@@ -16,9 +16,9 @@ enum mock_ending {
 struct mock_reply {
     const char *expect; /* text that the request must hold */
     int status;         /* 200 */
+    enum mock_ending ending;
     const char *header;
     const char *body; /* each ' is sent as " */
-    enum mock_ending ending;
 };
 
 #define MOCK_MAX_REQUESTS 128
