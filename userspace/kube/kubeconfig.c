@@ -48,7 +48,7 @@ static int read_document(const char *path, pl_json **ret, struct pl_error *error
         return pl_fail(error, r, "kubeconfig %s: %s", path, cause.text);
     if (!pl_json_is_object(*ret) ||
         strcmp(pl_json_string_or(*ret, "kind", "Config"), "Config") != 0)
-        return pl_fail(error, -EINVAL, "%s is not a kubeconfig", path);
+        return pl_fail(error, -EINVAL, "%s is not a kubeconfig: its kind is not Config", path);
     return 0;
 }
 
