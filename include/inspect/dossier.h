@@ -7,6 +7,7 @@
 struct pl_evidence {
     const char *namespace;
     const char *name;
+    bool from_node;   /* the API server was not asked */
     pl_json *pod;     /* from the API server */
     pl_json *events;  /* an array */
     pl_json *reports; /* an array of NodeStorageReports */

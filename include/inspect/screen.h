@@ -10,9 +10,9 @@ struct pl_frame {
     enum pl_level level;
     enum pl_order order;
     struct pl_table_style style;
+    int width;
     int height;
 };
 
-/* Draws over the whole screen. The terminal is left in its usual modes after each
- * frame, so that no signal needs handling. */
+/* Draws over the whole screen. It changes no mode of the terminal, so no signal needs handling. */
 void pl_screen_draw(struct pl_terminal *terminal, const struct pl_frame *frame);

@@ -15,6 +15,7 @@
 #define MAX_SEARCHED_PODS 10
 #define MAX_FILES 20
 #define SHORTEST_INTERVAL_NS (100 * PL_MILLISECOND)
+#define DEFAULT_WIDTH 80
 #define DEFAULT_HEIGHT 24
 
 enum output {
@@ -237,6 +238,7 @@ static void show_frame(struct pl_terminal *terminal, const struct options *optio
     if (options->output != OUTPUT_JSON && pl_terminal_can_redraw(STDOUT_FILENO)) {
         struct winsize window = { 0 };
         ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+        frame->width = window.ws_col ?: DEFAULT_WIDTH;
         frame->height = window.ws_row ?: DEFAULT_HEIGHT;
         pl_screen_draw(terminal, frame);
     } else if (frame->failure) {

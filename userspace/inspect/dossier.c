@@ -69,7 +69,6 @@ static void collect(struct records *records, const struct pl_evidence *evidence)
     PL_JSON_FOREACH (report, evidence->reports)
         PL_JSON_FOREACH (record, pl_json_at(report, "status.evictions"))
             keep(records, evidence, record);
-    /* A manifest saved from an evicted pod carries that pod's annotation, which names its UID. */
     keep_text(records, evidence, annotation(evidence->pod, PL_EVICTION_ANNOTATION));
 
     if (records->count > 0)
@@ -116,7 +115,8 @@ static void add_identity(struct pl_json_builder *json, const struct pl_evidence 
     pl_json_add_string(json, "namespace",
                        evidence->namespace ?: pl_json_string(usage ?: record, "namespace"));
     pl_json_add_string(json, "name", evidence->name);
-    pl_json_add_bool(json, "exists", pod || usage);
+    if (usage || !evidence->from_node)
+        pl_json_add_bool(json, "exists", pod || usage);
     pl_json_add_string(json, "uid",
                        pl_json_string(pod, "metadata.uid") ?: pl_json_string(usage, "uid"));
     pl_json_add_string(json, "node",

@@ -113,6 +113,7 @@ int pl_evidence_gather(const struct pl_agents *agents, bool with_files,
 {
     struct search search = { .agents = agents, .evidence = evidence };
 
+    evidence->from_node = !agents->kube;
     pl_json_open_array(&search.notes, NULL);
     int r = agents->kube ? read_cluster(&search, error) : read_node(&search, error);
     if (r == 0 && with_files)

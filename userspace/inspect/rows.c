@@ -140,11 +140,20 @@ static int add_pods(struct pl_rows *rows, const pl_json *usage)
     return 0;
 }
 
+/* Every pod has several places, such as termination logs, that stay empty. */
+static bool is_idle_place(const pl_json *item)
+{
+    return pl_json_at(item, "kind") && !pl_json_string_is(item, "kind", "emptyDir") &&
+           !is_in_memory(item) && pl_figure(item, "peakBytes") == 0;
+}
+
 static int add_members(struct pl_rows *rows, const pl_json *usage, const char *list,
                        const char *used_key)
 {
     PL_JSON_FOREACH (pod, pl_json_at(usage, "pods")) {
         PL_JSON_FOREACH (item, pl_json_at(pod, list)) {
+            if (is_idle_place(item))
+                continue;
             struct pl_row *row = add_row(rows, pod, item, used_key);
             if (!row)
                 return -ENOMEM;

@@ -8,8 +8,6 @@
 #define MAX_DISKS 3
 
 #define HOME "\033[H"
-#define CLIP_LINES "\033[?7l"
-#define WRAP_LINES "\033[?7h"
 #define ERASE_LINE "\033[2K"
 #define ERASE_BELOW "\033[J"
 
@@ -71,6 +69,22 @@ static void compose(struct pl_terminal *terminal, const struct pl_frame *frame)
         pl_say_line(terminal, "and %zu more", rows.count - style.max_rows);
 }
 
+/* Colour codes take no room, and are kept to the end so that each is undone. */
+static void put_clipped(FILE *out, const char *line, int width)
+{
+    bool in_code = false;
+
+    fputs(ERASE_LINE, out);
+    for (; *line; line++) {
+        in_code |= *line == '\033';
+        width -= !in_code && (*line & 0xc0) != 0x80;
+        if (in_code || width >= 0)
+            fputc(*line, out);
+        in_code &= *line != 'm';
+    }
+    fputc('\n', out);
+}
+
 void pl_screen_draw(struct pl_terminal *terminal, const struct pl_frame *frame)
 {
     PL_AUTO(pl_freep) char *text = NULL;
@@ -84,8 +98,8 @@ void pl_screen_draw(struct pl_terminal *terminal, const struct pl_frame *frame)
     }
 
     char *rest = text;
-    fputs(HOME CLIP_LINES, terminal->out);
+    fputs(HOME, terminal->out);
     for (int line = 1; line < frame->height && rest && *rest; line++)
-        fprintf(terminal->out, ERASE_LINE "%s\n", strsep(&rest, "\n"));
-    fputs(ERASE_BELOW WRAP_LINES, terminal->out);
+        put_clipped(terminal->out, strsep(&rest, "\n"), frame->width);
+    fputs(ERASE_BELOW, terminal->out);
 }

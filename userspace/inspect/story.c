@@ -10,8 +10,6 @@
 
 #define INDENT 2
 #define MAX_FILES 10
-/* A StatefulSet's pod can be evicted over and over. The earlier times get a line each. */
-#define FULL_RECORDS 1
 
 static const char *text_at(const pl_json *object, const char *path)
 {
@@ -67,8 +65,10 @@ static void print_opening(struct pl_terminal *terminal, const pl_json *dossier)
     if (pl_json_is_true(dossier, "exists"))
         pl_say_line(terminal, " is %s%s%s.", pl_json_string_or(dossier, "phase", "running"),
                     node ? " on node " : ", with no node yet", node ?: "");
-    else
+    else if (pl_json_at(dossier, "exists"))
         pl_say_line(terminal, " is gone.");
+    else
+        pl_say_line(terminal, " is not running on this node.");
 }
 
 static const char *meaning_of_mode(const pl_json *usage)
@@ -227,6 +227,8 @@ static void print_parts(struct pl_terminal *terminal, const pl_json *parts)
     add_headings(&grid, (const char *[]){ "PLACE", ">USED", ">PEAK", ">UNLINKED", ">INODES",
                                           "COUNTED", NULL });
     PL_JSON_FOREACH (part, parts) {
+        if (pl_figure(part, "peakBytes") == 0 && pl_figure(part, "inodes") <= 1)
+            continue;
         pl_tables_add_place(&grid, part, "kind", "name");
         pl_grid_add(&grid, PL_TONE_PLAIN, "%s", size_at(part, "bytes").text);
         pl_grid_add(&grid, PL_TONE_PLAIN, "%s", size_at(part, "peakBytes").text);
@@ -241,11 +243,11 @@ static void print_evictions(struct pl_terminal *terminal, const pl_json *dossier
 {
     const pl_json *records = pl_json_at(dossier, "evictions");
     const char *uid = pl_json_string(dossier, "uid") ?: text_at(pl_json_first(records), "uid");
-    int count = 0;
 
+    /* A StatefulSet's pod can be evicted over and over. Only the last time is told in full. */
     PL_JSON_FOREACH (record, records) {
         print_verdict(terminal, record, !pl_json_string_is(record, "uid", uid), now_ns);
-        if (++count > FULL_RECORDS)
+        if (record != pl_json_first(records))
             continue;
         print_circumstances(terminal, record);
         print_remedy(terminal, record);
