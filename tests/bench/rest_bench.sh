@@ -1,0 +1,50 @@
+#!/bin/bash
+# CPU time at rest, beside the kubelet's and containerd's, with half the files in an emptyDir and
+# half in a writable layer. The kubelet walks every one to two minutes, so a short window may hold
+# one walk or none. The agent's audits are further apart than a short window: they add at most
+# 30 ms a minute, and WINDOW=3600 includes them.
+#
+#   WINDOW=60 FILES="50000 500000" tests/bench/rest_bench.sh
+. "$(dirname "$0")/cluster.sh"
+use_lab
+lab install >/dev/null
+
+readonly WINDOW=${WINDOW:-60} FILES=${FILES:-50000 500000}
+export WAIT_SECONDS=600
+
+cpu_ns() {
+    cat "/proc/$1/task/"*/schedstat | awk '{ sum += $1 } END { printf "%.0f", sum }'
+}
+
+# add_files NAME COUNT
+add_files() {
+    # shellcheck disable=SC2016
+    create_hog "$1" 'for top in /data /tmp; do for i in $(seq '$(($2 / 2000))'); do
+        mkdir $top/$i; cd $top/$i; seq 1000 | xargs touch; done; done; hog /data/done 1' 'empty_dir("data"; {})'
+    wait_for_written "$1" 1
+    sync --file-system /var/lib
+}
+
+measure() {
+    local i pids=("$(agent_pid)" "$(lab pid kubelet)" "$(lab pid containerd)") used=()
+    for i in "${!pids[@]}"; do
+        used[i]=$(cpu_ns "${pids[i]}")
+    done
+    sleep "$WINDOW"
+    for i in "${!pids[@]}"; do
+        used[i]=$((($(cpu_ns "${pids[i]}") - used[i]) * 60 / WINDOW / 1000000))
+    done
+    row "CPU ms a minute with $1 files" "agent ${used[0]}, kubelet ${used[1]}, containerd ${used[2]}"
+}
+
+test_cpu_at_rest() {
+    local count before=0
+    for count in $FILES; do
+        add_files "files-$count" $((count - before))
+        before=$count
+        measure "$count"
+    done
+    assert_equal "$(field "nodestoragereport/$NODE" .status.meter)" bpf
+}
+
+run_cases test_cpu_at_rest
