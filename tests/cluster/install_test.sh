@@ -16,42 +16,47 @@ installed_objects() {
         pods,daemonsets,serviceaccounts,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings
 }
 
-# What a token of the agent's pod may do. The API server adds the pod's node to it.
+# as_agent METHOD PATH [BODY]: a dry run with $token. Prints "allowed" or the reason why not.
 as_agent() {
-    kubectl --kubeconfig /dev/null --server https://10.96.0.1 --token "$token" \
-        --certificate-authority "$LAB_STATE/pki/ca.crt" --namespace "$NAMESPACE" "$@"
+    local type=application/json
+    [[ $1 != PATCH ]] || type=application/merge-patch+json
+    curl --silent --show-error --cacert "$LAB_STATE/pki/ca.crt" --oauth2-bearer "$token" \
+        --request "$1" ${3:+--header "Content-Type: $type" --data "$3"} "https://10.96.0.1$2?dryRun=All" |
+        jq -r 'if .status == "Failure" then .message | sub(".*denied request: "; "") else "allowed" end'
 }
 
-is_refused_by_policy() {
-    capture as_agent "$@" --dry-run=server
-    [[ $status != 0 && $stderr == *"may not change an object of node"* ]] || { echo "$stderr" && false; }
-}
-
-report_of() {
-    jq -n --arg name "$1" '{apiVersion: "plimsoll.dev/v1alpha1", kind: "NodeStorageReport", metadata: {$name}}'
+# refusal OWN_NODE TARGET_NODE
+refusal() {
+    echo "the agent of node '$1' may not change an object of node '$2'"
 }
 
 check_policy_on_pods() {
-    local evict='{"status": {"phase": "Failed", "reason": "Evicted"}}'
+    local pods=/api/v1/namespaces/$NAMESPACE/pods evict='{"status": {"phase": "Failed"}}'
     create_pod here 'sleep 1000' ".spec.nodeName = \"$NODE\""
     create_pod there 'sleep 1000' '.spec.nodeName = "other-node"'
     create_pod nowhere 'sleep 1000' '.spec.schedulerName = "absent"'
     defer kubectl delete pod there --force --grace-period 0
 
-    wait_until is_refused_by_policy delete pod there
-    assert is_refused_by_policy patch pod there --subresource status --patch "$evict"
-    assert is_refused_by_policy delete pod nowhere
-    assert as_agent patch pod here --subresource status --patch "$evict" --dry-run=server
-    assert as_agent delete pod here --dry-run=server
+    wait_until prints "$(refusal "$NODE" other-node)" as_agent DELETE "$pods/there"
+    assert_equal "$(as_agent PATCH "$pods/there/status" "$evict")" "$(refusal "$NODE" other-node)"
+    assert_equal "$(as_agent DELETE "$pods/nowhere")" "$(refusal "$NODE" "")"
+    assert_equal "$(as_agent PATCH "$pods/here/status" "$evict")" allowed
+    assert_equal "$(as_agent DELETE "$pods/here")" allowed
+    assert_contains "$(as_agent POST "$pods/there/eviction" {})" 'cannot create resource "pods/eviction"'
 }
 
 check_policy_on_reports() {
-    local change=(--subresource status --type merge --patch '{"status": {}}')
-    report_of other-node >"$SCRATCH/report.json"
-    assert is_refused_by_policy create --validate=false -f "$SCRATCH/report.json"
-    kubectl create -f "$SCRATCH/report.json"
-    assert is_refused_by_policy patch nodestoragereport other-node "${change[@]}"
-    assert as_agent patch nodestoragereport "$NODE" "${change[@]}" --dry-run=server
+    local reports=/apis/plimsoll.dev/v1alpha1/nodestoragereports change
+    local report='{"apiVersion": "plimsoll.dev/v1alpha1", "kind": "NodeStorageReport",
+        "metadata": {"name": "other-node"}}'
+    assert_equal "$(as_agent POST "$reports" "$report")" "$(refusal "$NODE" other-node)"
+
+    kubectl create -f - <<<"$report"
+    assert_equal "$(as_agent PATCH "$reports/other-node" '{"metadata": {"labels": {"a": "b"}}}')" \
+        "$(refusal "$NODE" other-node)"
+    change=$(field "nodestoragereport/$NODE" '{status}')
+    assert_equal "$(as_agent PATCH "$reports/other-node/status" "$change")" "$(refusal "$NODE" other-node)"
+    assert_equal "$(as_agent PATCH "$reports/$NODE/status" "$change")" allowed
 }
 
 test_manifest_installs_a_working_agent() {
@@ -83,11 +88,10 @@ test_agent_is_confined_to_its_node() {
 
     check_policy_on_pods
     check_policy_on_reports
-    refute as_agent auth can-i create pods --subresource eviction
-    refute as_agent auth can-i get secrets
+    assert_contains "$(as_agent GET /api/v1/secrets)" 'cannot list resource "secrets"'
 
     token=$(kubectl create token plimsoll-agent --namespace plimsoll)
-    assert is_refused_by_policy delete pod here
+    assert_equal "$(as_agent DELETE "/api/v1/namespaces/$NAMESPACE/pods/here")" "$(refusal "" "$NODE")"
 }
 
 test_deleting_the_manifest_leaves_nothing() {
@@ -101,7 +105,8 @@ test_upgrade_under_load_loses_no_count_and_harms_no_pod() {
     local name old_agent
     lab install
     for name in churner-1 churner-2; do
-        create_pod "$name" 'while flood /scratch/file 95 /dev/null; do sleep 0.5; done' "$WITH_EMPTY_DIR"
+        create_pod "$name" 'while flood /scratch/file 95 /dev/null; do sleep 1; rm /scratch/file; done' \
+            "$WITH_EMPTY_DIR"
     done
     create_pod holder 'flood /scratch/old 90 /dev/null; until [ -e /scratch/go ]; do sleep 0.2; done
         flood /scratch/new 30 /dev/null; sleep 1000' "$WITH_EMPTY_DIR"

@@ -7,7 +7,7 @@ spec:
   containers:
     - name: main
       image: localhost/plimsoll-test:lab
-      command: [sh, -c, "while flood /scratch/file 80 /dev/null; do sleep 1; done"]
+      command: [sh, -c, "while flood /scratch/file 80 /dev/null; do sleep 5; rm /scratch/file; done"]
       volumeMounts: [{name: scratch, mountPath: /scratch}]
   volumes:
     - {name: scratch, emptyDir: {sizeLimit: 100Mi}}
