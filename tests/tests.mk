@@ -18,7 +18,7 @@ UNIT_TESTS := $(patsubst %.c,build/%,$(wildcard tests/unit/*/*_test.c))
 KERNEL_TESTS := $(patsubst %.c,build/%,$(wildcard tests/kernel/*_test.c))
 GUEST_TESTS := $(KERNEL_TESTS:build/%=build/plain/%)
 FUZZERS := $(patsubst %.c,build/%,$(wildcard tests/fuzz/*_fuzz.c))
-BENCHMARKS := $(patsubst %.c,build/%,$(wildcard tests/bench/*_bench.c))
+BENCHMARKS := $(patsubst %.c,build/%,$(wildcard tests/bench/*_bench.c tests/kernel/*_bench.c))
 TOOLS := $(patsubst tests/%.c,build/%,$(wildcard tests/tools/*.c))
 
 build/sanitized/%.o: %.c | $(SKELETONS)
