@@ -97,14 +97,14 @@ static char *usage_text(struct pl_usage_query query)
 
 static void labels_and_records_are_for_the_privileged(void **state)
 {
-    PL_AUTO(pl_json_freep) pl_json *labels = web.labels = quoted_json("{'team':'hidden'}");
-    PL_AUTO(pl_json_freep)
-    pl_json *records = report.evictions =
+    web.labels = quoted_json("{'team':'hidden'}");
+    report.evictions =
         quoted_json("[{'namespace':'shop','path':'hidden-file'},{'namespace':'bank'}]");
     PL_AUTO(pl_freep) char *open = usage_text((struct pl_usage_query){ 0 });
     PL_AUTO(pl_freep) char *local = usage_text((struct pl_usage_query){ "shop", NULL, true });
     PL_AUTO(pl_freep) char *other = usage_text((struct pl_usage_query){ "shop", "db" });
-    web.labels = report.evictions = NULL;
+    pl_json_free(PL_MOVE(web.labels));
+    pl_json_free(PL_MOVE(report.evictions));
 
     assert_holds(open, "\"fence\":1008,\"nearest\":true");
     assert_null(strstr(open, "hidden"));
