@@ -36,6 +36,8 @@ void pl_agents_done(struct pl_agents *agents);
 /* The pods' namespace: the one given, else the context's. On the node there is none to assume. */
 const char *pl_agents_namespace(const struct pl_agents *agents, const char *given);
 
+int pl_check_pod_name(const char *name, struct pl_error *error);
+
 /* Each field that is not NULL narrows it. */
 struct pl_question {
     const char *namespace;

@@ -53,6 +53,10 @@ int pl_rows_build(const pl_json *source, enum pl_level level, enum pl_order orde
                   struct pl_rows *rows);
 void pl_rows_done(struct pl_rows *rows);
 
+/* While a pod's existing files are being scanned, its figures may be too low. */
+bool pl_is_scanning(const pl_json *pod);
+size_t pl_count_scanning_pods(const pl_json *usage);
+
 /* A figure of an agent's or a record's, kept in a range that is safe to add and subtract. */
 int64_t pl_figure(const pl_json *object, const char *key);
 /* At this pace. PL_NEVER if it does not grow, or would take more than a month. */

@@ -3,6 +3,8 @@
 
 #include "inspect/tables.h"
 
+#define PL_SCANNING_NOTE "pods still being scanned: %zu; their figures may be too low"
+
 struct pl_frame {
     const pl_json *usage; /* the latest that could be had */
     int64_t usage_time_ns;

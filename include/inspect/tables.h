@@ -2,15 +2,17 @@
 #pragma once
 
 #include "base/quantity.h"
+#include "inspect/grid.h"
 #include "inspect/rows.h"
-#include "inspect/terminal.h"
 
 struct pl_table_style {
     bool namespaces;
     bool wide;
     bool bars;
-    bool one_pod; /* leaves out the columns that say which */
+    bool one_pod;   /* leaves out the columns that say which */
+    bool some_pods; /* leaves out a disk's largest pod, which may not be among them */
     int indent;
+    int max_width;   /* 0 for any */
     size_t max_rows; /* 0 for all */
 };
 

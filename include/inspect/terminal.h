@@ -1,7 +1,8 @@
-/* Lines and tables for people. File and process names are a tenant's bytes, so all text is made
+/* Lines for people. File and process names are a tenant's bytes, so all text is made
  * printable here, on its way out. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -38,21 +39,6 @@ void pl_say_json(struct pl_terminal *terminal, const pl_json *value);
 /* Replaces the line of progress on stderr, if that is a terminal. */
 __attribute__((format(printf, 1, 2))) void pl_progress(const char *format, ...);
 
-#define PL_GRID_COLUMNS 24
-
-/* Cells are added row by row, headings first. */
-struct pl_grid {
-    size_t column_count;
-    unsigned right_aligned; /* a bit for each column */
-    int indent;
-    struct pl_cell *cells;
-    size_t cell_count;
-    int error;
-};
-
-__attribute__((format(printf, 3, 4))) void pl_grid_add(struct pl_grid *grid, enum pl_tone tone,
-                                                       const char *format, ...);
-/* Begins a grid. A heading that starts with '>' is that of a right-aligned column. */
-void pl_grid_add_heading(struct pl_grid *grid, const char *heading);
-/* Also empties the grid. */
-void pl_grid_print(struct pl_grid *grid, struct pl_terminal *terminal);
+/* A new string, or NULL when memory runs out. */
+__attribute__((format(printf, 1, 0))) char *pl_printable_format(const char *format,
+                                                                va_list arguments);

@@ -80,7 +80,10 @@ test_top_and_explain_refuse_what_makes_no_sense() {
     refuses 'neither --kubeconfig nor --context' top --local --context prod
     refuses 'name one pod' explain
     refuses 'its namespace goes after -n' explain ci/build-7
-    refuses "$SCRATCH/none" explain build-7 --kubeconfig "$SCRATCH/none"
+    refuses 'its namespace goes after -n' top ci/build-7
+    refuses 'labels go after -l' top app=web
+    refuses "$SCRATCH/none" explain pod build-7 --kubeconfig "$SCRATCH/none"
+    refuses 'does not go with a cluster' doctor --dir . --agent-namespace storage
 }
 
 run_side_by_side test_every_command_has_help_with_examples test_version \

@@ -79,6 +79,9 @@ test_top_selects_and_sorts() {
     capture "$PLIMSOLL" top absent
     assert_status 1
     assert_contains "$stderr" "pod absent is not running in namespace $NAMESPACE"
+    capture "$PLIMSOLL" top nodes node/absent
+    assert_status 1
+    assert_contains "$stderr" "no agent runs on a node named absent"
 }
 
 screen_matches() {

@@ -11,8 +11,10 @@ static void show(struct pl_terminal *terminal, const pl_json *document)
     for (enum pl_level level = 0; level <= PL_LEVEL_NODES; level++) {
         PL_AUTO(pl_rows_done) struct pl_rows rows = { 0 };
         pl_rows_build(document, level, PL_ORDER_PERCENT, &rows);
-        pl_tables_print(terminal, &rows, level,
-                        (struct pl_table_style){ .wide = true, .bars = true });
+        pl_tables_print(terminal, &rows, level, (struct pl_table_style){ .wide = true });
+        pl_tables_print(
+            terminal, &rows, level,
+            (struct pl_table_style){ .namespaces = true, .bars = true, .max_width = 70 });
     }
     pl_story_print(terminal, document, 1);
 }

@@ -41,8 +41,9 @@ static int parse_flags(struct options *options, int argc, char **argv)
     if (argc > 1)
         return pl_usage_error("unexpected argument \"%s\": a directory goes after --dir", argv[1]);
 
-    options->cluster |=
-        options->agents.local || options->agents.kube.kubeconfig || options->agents.kube.context;
+    const struct pl_agents_choice *agents = &options->agents;
+    options->cluster |= agents->local || agents->kube.kubeconfig || agents->kube.context ||
+                        agents->namespace || agents->ticket_account;
     if (options->cluster && options->directory)
         return pl_usage_error("--dir checks this machine, and so does not go with a cluster");
     return PL_FLAGS_PARSED;

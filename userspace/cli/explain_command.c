@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -40,13 +38,15 @@ static int parse_flags(struct options *options, int argc, char **argv)
     int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), &argc, argv);
     if (status != PL_FLAGS_PARSED)
         return status;
-    if (argc != 2)
+    bool names_its_kind =
+        argc == 3 && (pl_text_equal(argv[1], "pod") || pl_text_equal(argv[1], "pods"));
+    if (argc != 2 && !names_its_kind)
         return pl_usage_error("name one pod, as in `plimsoll explain -n ci build-7`");
 
-    options->pod = pl_text_after(argv[1], "pod/") ?: argv[1];
-    if (!*options->pod ||
-        options->pod[strspn(options->pod, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
-        return pl_usage_error("\"%s\" is not a pod's name; its namespace goes after -n", argv[1]);
+    struct pl_error error;
+    options->pod = pl_text_after(argv[argc - 1], "pod/") ?: argv[argc - 1];
+    if (pl_check_pod_name(options->pod, &error) < 0)
+        return pl_usage_error("%s", error.text);
     return PL_FLAGS_PARSED;
 }
 

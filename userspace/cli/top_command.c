@@ -53,10 +53,12 @@ static int check_options(const struct options *options)
     PL_AUTO(pl_json_freep) pl_json *selector = NULL;
     struct pl_error error;
 
+    if (question->pod && pl_check_pod_name(question->pod, &error) < 0)
+        return pl_usage_error("%s", error.text);
     if (pl_label_query_parse(question->selector ?: "", &selector, &error) < 0)
         return pl_usage_error("--selector: %s", error.text);
-    if (pl_text_equal(question->pod, "") || pl_text_equal(question->node, ""))
-        return pl_usage_error("a pod's or a node's name cannot be empty");
+    if (pl_text_equal(question->node, ""))
+        return pl_usage_error("a node's name cannot be empty");
     if (options->level == PL_LEVEL_NODES && (question->pod || question->selector))
         return pl_usage_error("--nodes takes no pod and no selector: name a node with --node");
     if (options->watch && options->level == PL_LEVEL_FILES)
@@ -69,11 +71,12 @@ static int check_options(const struct options *options)
 /* As after `kubectl top`, the name may follow "pod" or "node". */
 static int take_operands(struct options *options, char **words)
 {
-    const char **name = &options->question.pod;
+    const char **name = &options->question.pod, *prefix = "pod/";
 
     if (pl_text_equal(*words, "node") || pl_text_equal(*words, "nodes")) {
         options->levels[PL_LEVEL_NODES] = true;
         name = &options->question.node;
+        prefix = "node/";
         words++;
     } else if (pl_text_equal(*words, "pod") || pl_text_equal(*words, "pods")) {
         words++;
@@ -81,7 +84,7 @@ static int take_operands(struct options *options, char **words)
     if (words[0] && words[1])
         return pl_usage_error("unexpected argument \"%s\": choose several pods with -l", words[1]);
     if (words[0])
-        *name = pl_text_after(words[0], "pod/") ?: words[0];
+        *name = pl_text_after(words[0], prefix) ?: words[0];
     return PL_FLAGS_PARSED;
 }
 
@@ -113,7 +116,7 @@ static int parse_flags(struct options *options, int argc, char **argv)
         { "files", 0, NULL, "The largest files, with who holds the unlinked ones",
           .boolean = &options->levels[PL_LEVEL_FILES] },
         { "nodes", 0, NULL, "A row for each node's disk", .boolean = &options->levels[PL_LEVEL_NODES] },
-        { "sort-by", 0, NULL, "What comes first", .choice = &options->order, .choices = orders },
+        { "sort-by", 0, NULL, "What comes first (default: used)", .choice = &options->order, .choices = orders },
         { "output", 'o', NULL, "The format", .choice = &options->output, .choices = outputs },
         { "watch", 'w', NULL, "Redraw until interrupted, with bars", .boolean = &options->watch },
         { "interval", 0, "DURATION", "The time between redraws (default: 2s)",
@@ -206,6 +209,9 @@ static bool report_gaps(const struct pl_question *question, const pl_json *usage
     PL_JSON_FOREACH (problem, problems)
         pl_warn("node %s: %s", pl_json_string_or(problem, "node", ""),
                 pl_json_string_or(problem, "message", ""));
+    size_t scanning = pl_count_scanning_pods(usage);
+    if (scanning > 0)
+        pl_info(PL_SCANNING_NOTE, scanning);
     if (pl_json_first(problems) || pl_json_first(pl_json_at(usage, "pods")))
         return !pl_json_first(problems);
 
@@ -214,7 +220,8 @@ static bool report_gaps(const struct pl_question *question, const pl_json *usage
         pl_warn("pod %s is not running%s%s: `plimsoll explain` knows of evicted pods",
                 question->pod, in, question->namespace ?: "");
     else
-        pl_info("no pods found%s%s", in, question->namespace ?: "");
+        pl_info("no pods found%s%s%s", in, question->namespace ?: "",
+                question->namespace ? ": -A shows every namespace" : "");
     return !question->pod;
 }
 

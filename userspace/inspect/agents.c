@@ -68,6 +68,16 @@ const char *pl_agents_namespace(const struct pl_agents *agents, const char *give
     return agents->kube ? pl_kube_namespace(agents->kube) : NULL;
 }
 
+int pl_check_pod_name(const char *name, struct pl_error *error)
+{
+    if (*name && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
+        return 0;
+    return pl_fail(error, -EINVAL, "\"%s\" is not a pod's name%s", name,
+                   strchr(name, '/')   ? ": its namespace goes after -n"
+                   : strchr(name, '=') ? ": labels go after -l"
+                                       : "");
+}
+
 static int select_by_label(const char *query, const pl_json *pods, struct pl_answers *answers,
                            struct pl_error *error)
 {

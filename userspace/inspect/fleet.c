@@ -64,11 +64,14 @@ static int find_agents(const struct pl_agents *agents, const char *node, struct 
     int r = pl_kube_list(agents->kube, path, &plan->agent_pods, error);
     if (r < 0)
         return pl_fail(error, r, "cannot find the agents: %s", error->text);
+    if (!pl_json_first(plan->agent_pods) && node)
+        return pl_fail(
+            error, -ENOENT,
+            "no agent runs on a node named %s: `plimsoll top --nodes` lists those with one", node);
     if (!pl_json_first(plan->agent_pods))
         return pl_fail(error, -ENOENT,
-                       "no agent runs in namespace %s%s%s: install Plimsoll, or pass "
-                       "--agent-namespace",
-                       agents->namespace, node ? " on node " : "", node ?: "");
+                       "no agent runs in namespace %s: install Plimsoll, or pass --agent-namespace",
+                       agents->namespace);
 
     PL_JSON_FOREACH (pod, plan->agent_pods) {
         const char *name = pl_json_string_or(pod, "spec.nodeName", "");

@@ -25,6 +25,22 @@ int64_t pl_seconds_to_fill(int64_t room, int64_t growth_per_second)
     return seconds > HORIZON_SECONDS ? PL_NEVER : seconds;
 }
 
+bool pl_is_scanning(const pl_json *pod)
+{
+    PL_JSON_FOREACH (scope, pl_json_at(pod, "scopes"))
+        if (pl_json_string_is(scope, "state", "scanning"))
+            return true;
+    return false;
+}
+
+size_t pl_count_scanning_pods(const pl_json *usage)
+{
+    size_t count = 0;
+    PL_JSON_FOREACH (pod, pl_json_at(usage, "pods"))
+        count += pl_is_scanning(pod);
+    return count;
+}
+
 static struct pl_row *add_row(struct pl_rows *rows, const pl_json *owner, const pl_json *item,
                               const char *used_key)
 {

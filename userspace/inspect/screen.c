@@ -21,28 +21,34 @@ static void print_title(struct pl_terminal *terminal, const struct pl_frame *fra
     time_t seconds = frame->usage_time_ns / PL_SECOND;
     strftime(clock, sizeof(clock), "%T", localtime_r(&seconds, &(struct tm){ 0 }));
     pl_say(terminal, PL_TONE_HEADING, "plimsoll top");
-    pl_say_line(terminal, "  %s  nodes: %zu  pods: %zu  held: %s", clock,
+    pl_say_line(terminal, "  %s  nodes: %zu  pods: %zu  held: %s  (Ctrl-C quits)", clock,
                 pl_json_count(pl_json_at(frame->usage, "nodes")),
                 pl_json_count(pl_json_at(frame->usage, "pods")), pl_size_format(held_bytes).text);
 
     const pl_json *problems = pl_json_at(frame->usage, "problems"),
                   *first = pl_json_first(problems);
+    size_t scanning = pl_count_scanning_pods(frame->usage);
     if (frame->failure)
         pl_say(terminal, PL_TONE_BAD, "Not current: %s", frame->failure);
     else if (first)
         pl_say(terminal, PL_TONE_WARNING, "Nodes missing: %zu. %s: %s", pl_json_count(problems),
                pl_json_string_or(first, "node", ""), pl_json_string_or(first, "message", ""));
+    else if (scanning > 0)
+        pl_say(terminal, PL_TONE_WARNING, PL_SCANNING_NOTE, scanning);
     fputc('\n', terminal->out);
 }
 
 /* Returns the lines that it took. */
-static int print_fullest_disks(struct pl_terminal *terminal, const pl_json *usage)
+static int print_fullest_disks(struct pl_terminal *terminal, const struct pl_frame *frame)
 {
+    struct pl_table_style style = {
+        .bars = true, .some_pods = true, .max_width = frame->width, .max_rows = MAX_DISKS
+    };
     PL_AUTO(pl_rows_done) struct pl_rows disks = { 0 };
-    if (pl_rows_build(usage, PL_LEVEL_NODES, PL_ORDER_PERCENT, &disks) < 0 || disks.count == 0)
+    if (pl_rows_build(frame->usage, PL_LEVEL_NODES, PL_ORDER_PERCENT, &disks) < 0 ||
+        disks.count == 0)
         return 0;
-    pl_tables_print(terminal, &disks, PL_LEVEL_NODES,
-                    (struct pl_table_style){ .bars = true, .max_rows = MAX_DISKS });
+    pl_tables_print(terminal, &disks, PL_LEVEL_NODES, style);
     fputc('\n', terminal->out);
     return (int)pl_min((int64_t)disks.count, MAX_DISKS) + 2;
 }
@@ -55,7 +61,7 @@ static void compose(struct pl_terminal *terminal, const struct pl_frame *frame)
 
     print_title(terminal, frame);
     if (frame->level != PL_LEVEL_NODES)
-        lines -= print_fullest_disks(terminal, frame->usage);
+        lines -= print_fullest_disks(terminal, frame);
     if (pl_rows_build(frame->usage, frame->level, frame->order, &rows) < 0) {
         terminal->error = -ENOMEM;
         return;
@@ -63,6 +69,7 @@ static void compose(struct pl_terminal *terminal, const struct pl_frame *frame)
 
     struct pl_table_style style = frame->style;
     style.bars = true;
+    style.max_width = frame->width;
     style.max_rows = (size_t)pl_max(lines, 1);
     pl_tables_print(terminal, &rows, frame->level, style);
     if (rows.count > style.max_rows)

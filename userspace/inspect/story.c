@@ -86,6 +86,8 @@ static void print_standing(struct pl_terminal *terminal, const pl_json *usage)
                 "It holds %s of disk. %s of that counts as its usage; the kubelet would count %s.",
                 size_at(usage, "heldBytes").text, size_at(usage, "usedBytes").text,
                 size_at(usage, "kubeletBytes").text);
+    if (pl_is_scanning(usage))
+        pl_say_line(terminal, "Its files are still being scanned, so it may hold more.");
     if (pl_figure(usage, "unlinkedBytes") > 0)
         pl_say_line(terminal,
                     "%s is in files that are deleted but still open, which du does not show.",

@@ -8,6 +8,8 @@
 #include "base/text.h"
 
 #define BAR_WIDTH 12
+/* In a window narrower than this, bars are half as wide. */
+#define ROOMY_WIDTH 110
 #define WARNING_RATIO 0.85
 #define SOON_SECONDS 600
 
@@ -16,6 +18,9 @@ enum when {
     WITH_NAMESPACES,
     WITH_MANY_PODS,
     WITH_BARS,
+    /* A narrow window does without the columns from the first of these on. */
+    WITH_ROOM,
+    WITH_ALL_PODS,
     WHEN_WIDE,
 };
 
@@ -137,8 +142,9 @@ CELL(bar)
         add_plain(grid, "");
         return;
     }
-    memset(marks, '|', (size_t)lround(fmin(row->ratio, 1) * BAR_WIDTH));
-    pl_grid_add(grid, tone_of(row->ratio), "[%-*s]", BAR_WIDTH, marks);
+    int width = grid->max_width < ROOMY_WIDTH ? BAR_WIDTH / 2 : BAR_WIDTH;
+    memset(marks, '|', (size_t)lround(fmin(row->ratio, 1) * width));
+    pl_grid_add(grid, tone_of(row->ratio), "[%-*s]", width, marks);
 }
 
 CELL(growth)
@@ -201,7 +207,7 @@ CELL(holder)
 }
 
 // clang-format off
-#define WHOSE(heading) { "NAMESPACE", WITH_NAMESPACES, namespace, NULL },                          \
+#define WHOSE(heading) { "~NAMESPACE", WITH_NAMESPACES, namespace, NULL },                         \
     { heading, WITH_MANY_PODS, name, NULL }
 #define PACE { ">USE%", ALWAYS, percent, NULL }, { "", WITH_BARS, bar, NULL },                     \
     { ">GROWTH", ALWAYS, growth, NULL }, { ">FULL-IN", ALWAYS, full_in, NULL }
@@ -211,10 +217,10 @@ CELL(holder)
 
 static const struct column layouts[][PL_GRID_COLUMNS] = {
     [PL_LEVEL_PODS] = {
-        WHOSE("NAME"), USE,
-        { "STATE", ALWAYS, state, NULL },
-        { "LIMITED-BY", ALWAYS, limited_by, NULL },
-        { "MOSTLY-IN", ALWAYS, largest, "kind" },
+        WHOSE("~NAME"), USE,
+        { "STATE", WITH_ROOM, state, NULL },
+        { "~LIMITED-BY", WITH_ROOM, limited_by, NULL },
+        { "~MOSTLY-IN", WITH_ROOM, largest, "kind" },
         { ">ENFORCED", WHEN_WIDE, size, "usedBytes" },
         { ">KUBELET", WHEN_WIDE, size, "kubeletBytes" },
         { ">UNLINKED", WHEN_WIDE, size, "unlinkedBytes" },
@@ -224,14 +230,14 @@ static const struct column layouts[][PL_GRID_COLUMNS] = {
         WHERE,
     },
     [PL_LEVEL_CONTAINERS] = {
-        WHOSE("POD"), { "CONTAINER", ALWAYS, text, "name" }, USE, EXTENT,
+        WHOSE("~POD"), { "~CONTAINER", ALWAYS, text, "name" }, USE, EXTENT,
         { "RUNNING", WHEN_WIDE, yes_or_no, "running" },
         WHERE,
     },
     [PL_LEVEL_VOLUMES] = {
-        WHOSE("POD"), { "PLACE", ALWAYS, place, NULL }, USE,
-        { ">UNLINKED", ALWAYS, size, "unlinkedBytes" },
-        { "METER", ALWAYS, text, "meter" },
+        WHOSE("~POD"), { "~PLACE", ALWAYS, place, NULL }, USE,
+        { ">UNLINKED", WITH_ROOM, size, "unlinkedBytes" },
+        { "METER", WITH_ROOM, text, "meter" },
         { ">ENFORCED", WHEN_WIDE, size, "usedBytes" },
         { ">KUBELET", WHEN_WIDE, size, "kubeletBytes" },
         EXTENT, WHERE,
@@ -246,14 +252,14 @@ static const struct column layouts[][PL_GRID_COLUMNS] = {
         { "PATH", ALWAYS, text, "path" },
     },
     [PL_LEVEL_NODES] = {
-        { "NODE", ALWAYS, name, NULL },
+        { "~NODE", ALWAYS, name, NULL },
         { ">USED", ALWAYS, used, NULL },
         { ">EVICTS-AT", ALWAYS, limit, NULL },
         PACE,
-        { ">PODS", ALWAYS, size, "podBytes" },
-        { ">OTHER", ALWAYS, size, "otherBytes" },
-        { "DISK", ALWAYS, text, "roles" },
-        { "LARGEST-POD", ALWAYS, largest, "namespace" },
+        { ">PODS", WITH_ROOM, size, "podBytes" },
+        { ">OTHER", WITH_ROOM, size, "otherBytes" },
+        { "DISK", WITH_ROOM, text, "roles" },
+        { "~LARGEST-POD", WITH_ALL_PODS, largest, "namespace" },
         { ">CAPACITY", WHEN_WIDE, size, "capacityBytes" },
         { ">PROMISED", WHEN_WIDE, size, "promisedBytes" },
         { ">INODES", WHEN_WIDE, number, "inodes" },
@@ -270,14 +276,19 @@ void pl_tables_print(struct pl_terminal *terminal, const struct pl_rows *rows, e
         [WITH_NAMESPACES] = style.namespaces,
         [WITH_MANY_PODS] = !style.one_pod,
         [WITH_BARS] = style.bars,
+        [WITH_ROOM] = true,
+        [WITH_ALL_PODS] = !style.some_pods,
         [WHEN_WIDE] = style.wide,
     };
     size_t count = style.max_rows && style.max_rows < rows->count ? style.max_rows : rows->count;
-    struct pl_grid grid = { .indent = style.indent };
+    struct pl_grid grid = { .indent = style.indent, .max_width = style.max_width };
 
-    for (const struct column *column = layouts[level]; column->heading; column++)
+    for (const struct column *column = layouts[level]; column->heading; column++) {
         if (shown[column->when])
             pl_grid_add_heading(&grid, column->heading);
+        if (column->when < WITH_ROOM)
+            grid.essential_columns = grid.column_count;
+    }
     for (size_t i = 0; i < count; i++)
         for (const struct column *column = layouts[level]; column->heading; column++)
             if (shown[column->when])

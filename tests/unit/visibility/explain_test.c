@@ -5,13 +5,13 @@
 #include "support/allocation.h"
 #include "support/quoted_json.h"
 
-#define RECORD(namespace, uid, minute, rest)                                                       \
-    "{'namespace':'" namespace "','pod':'web','uid':'" uid "','node':'n1',"                        \
-                               "'time':'1970-01-01T00:" minute ":00.000000Z'," rest "}"
+// clang-format off
+#define RECORD(namespace, uid, minute, rest) \
+    "{'namespace':'" namespace "','pod':'web','uid':'" uid "','node':'n1'," \
+    "'time':'1970-01-01T00:" minute ":00.000000Z'," rest "}"
 #define REPORT(records) "[{'status':{'evictions':[" records "]}}]"
-#define SPEC                                                                                       \
-    "'nodeName':'n1','containers':[{'name':'app','resources':{'limits':{'ephemeral-storage':'1Gi'" \
-    "}}}]"
+#define SPEC "'nodeName':'n1','containers':[{'name':'app','resources':{'limits':{'ephemeral-storage':'1Gi'}}}]"
+// clang-format on
 
 #define EVIDENCE(...)                                                                              \
     PL_AUTO(pl_evidence_done) struct pl_evidence evidence = { "shop", "web", __VA_ARGS__ }
@@ -34,13 +34,11 @@ static void a_pod_of_another_namespace_is_no_trace(void **state)
 
 static void the_latest_eviction_is_told_in_full(void **state)
 {
-    EVIDENCE(.reports = quoted_json(REPORT(RECORD(
-                 "shop", "u-0", "10",
-                 "'outcome':'evicted','message':'Old. ','used':1") "," RECORD("shop", "u-1", "55",
-                                                                              "'outcome':'evicted',"
-                                                                              "'cause':'inodes','"
-                                                                              "used':5000,'limit':"
-                                                                              "4096"))));
+    // clang-format off
+    EVIDENCE(.reports = quoted_json(REPORT(
+        RECORD("shop", "u-0", "10", "'outcome':'evicted','message':'Old. ','used':1") ","
+        RECORD("shop", "u-1", "55", "'outcome':'evicted','cause':'inodes','used':5000,'limit':4096"))));
+    // clang-format on
     PL_AUTO(pl_freep) char *story = story_of(&evidence);
 
     assert_holds(
@@ -82,6 +80,13 @@ static void the_kubelets_event_outlives_its_pod(void **state)
     assert_holds(story, "is gone.\n\nIt was evicted, but not by Plimsoll:\n  Low on disk.\n");
 }
 
+static void a_scan_in_progress_is_mentioned(void **state)
+{
+    EVIDENCE(.usage = quoted_json("{'pods':[{'scopes':[{'state':'scanning'}]}]}"));
+    PL_AUTO(pl_freep) char *story = story_of(&evidence);
+    assert_holds(story, "still being scanned");
+}
+
 static int compile(void *evidence)
 {
     PL_AUTO(pl_json_freep) pl_json *dossier = NULL;
@@ -103,6 +108,7 @@ int main(void)
         cmocka_unit_test(an_observed_pod_was_not_stopped),
         cmocka_unit_test(the_kubelets_eviction_is_not_claimed),
         cmocka_unit_test(the_kubelets_event_outlives_its_pod),
+        cmocka_unit_test(a_scan_in_progress_is_mentioned),
         cmocka_unit_test(compiling_survives_failed_allocations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

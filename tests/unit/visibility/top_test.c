@@ -8,30 +8,28 @@
 /* Node a has its images on a second disk, which "layers" is filling. */
 static pl_json *two_nodes(void)
 {
+    // clang-format off
     return quoted_json(
-        "{'nodes':[{'name':'a','filesystems':["
-        "  "
-        "{'roles':'nodefs,logs','availableBytes':9100,'thresholdBytes':100,'podBytes':900,'"
-        "otherBytes':100},"
-        "  "
-        "{'roles':'imagefs','availableBytes':700,'thresholdBytes':100,'podBytes':400,'otherBytes':"
-        "1000}]},"
-        " {'name':'b','filesystems':[{'roles':'nodefs,imagefs,logs','availableBytes':50,'"
-        "thresholdBytes':100,'podBytes':200}]}],"
+        "{'nodes':["
+        " {'name':'a','filesystems':["
+        "  {'roles':'nodefs,logs','availableBytes':9100,'thresholdBytes':100,'podBytes':900,'otherBytes':100},"
+        "  {'roles':'imagefs','availableBytes':700,'thresholdBytes':100,'podBytes':400,'otherBytes':1000}]},"
+        " {'name':'b','filesystems':["
+        "  {'roles':'nodefs,imagefs,logs','availableBytes':50,'thresholdBytes':100,'podBytes':200}]}],"
         "'pods':["
-        " {'namespace':'x','name':'layers','node':'a','state':'ok','heldBytes':400,'inodes':9,'"
-        "growthBytesPerSecond':10,"
-        "  "
-        "'scopes':[{'kind':'memoryEmptyDir','name':'m','heldBytes':999,'growthBytesPerSecond':999},"
+        " {'namespace':'x','name':'layers','node':'a','state':'ok','heldBytes':400,'inodes':9,"
+        "  'growthBytesPerSecond':10,"
+        "  'scopes':[{'kind':'memoryEmptyDir','name':'m','heldBytes':999,'growthBytesPerSecond':999},"
         "            {'kind':'layer','name':'c','heldBytes':400,'growthBytesPerSecond':10}]},"
-        " {'namespace':'x','name':'volume','node':'a','state':'warning','heldBytes':900,'"
-        "growthBytesPerSecond':1,"
+        " {'namespace':'x','name':'volume','node':'a','state':'warning','heldBytes':900,"
+        "  'growthBytesPerSecond':1,"
         "  'limits':[{'cause':'pod','limit':1020,'used':900,'growthPerSecond':1},"
         "            {'cause':'emptyDir','subject':'d','limit':500,'used':499,'nearest':true}],"
         "  'scopes':[{'kind':'emptyDir','name':'d','heldBytes':499}]},"
         " {'namespace':'w','name':'zero','node':'b','state':'over','heldBytes':200,"
         "  'limits':[{'cause':'pod','limit':0,'used':200,'nearest':true}],"
         "  'scopes':[{'kind':'logs','heldBytes':200}]}]}");
+    // clang-format on
 }
 
 static char *table(const pl_json *source, enum pl_level level, bool color)
@@ -56,14 +54,13 @@ static void each_disk_names_its_own_largest_pod(void **state)
 {
     PL_AUTO(pl_json_freep) pl_json *usage = two_nodes();
     PL_AUTO(pl_freep) char *text = table(usage, PL_LEVEL_NODES, false);
-    assert_string_equal(text, "NODE   USED  EVICTS-AT  USE%  GROWTH  FULL-IN  PODS  OTHER  DISK    "
-                              "             LARGEST-POD\n"
-                              "a     1.4Ki        2Ki   70%       -        -   400   1000  imagefs "
-                              "             x/layers\n"
-                              "a      1000      9.8Ki   10%       -        -   900    100  "
-                              "nodefs,logs          x/volume\n"
-                              "b       200        150  133%       -        -   200      0  "
-                              "nodefs,imagefs,logs  w/zero\n");
+    // clang-format off
+    assert_string_equal(text,
+        "NODE   USED  EVICTS-AT  USE%  GROWTH  FULL-IN  PODS  OTHER  DISK                 LARGEST-POD\n"
+        "a     1.4Ki        2Ki   70%       -        -   400   1000  imagefs              x/layers\n"
+        "a      1000      9.8Ki   10%       -        -   900    100  nodefs,logs          x/volume\n"
+        "b       200        150  133%       -        -   200      0  nodefs,imagefs,logs  w/zero\n");
+    // clang-format on
 }
 
 static void the_worst_comes_first(void **state)
@@ -96,11 +93,11 @@ static void a_tenants_names_cannot_drive_the_terminal(void **state)
 static void a_frame_fits_its_window(void **state)
 {
     PL_AUTO(pl_json_freep) pl_json *usage = two_nodes();
-    struct pl_frame frame = { usage, .failure = "refused", .width = 44, .height = 12 };
+    struct pl_frame frame = { usage, .failure = "refused", .width = 46, .height = 12 };
     PL_AUTO(pl_freep) char *text = printed_by(false, pl_screen_draw(terminal, &frame));
 
     assert_holds(text, "Not current: refused\n");
-    assert_holds(text, "\033[2Kvolume   900    500   99%  [||||||||||||]   \n");
+    assert_holds(text, "\033[2Kvolume   900    500   99%  [||||||]    +1/s\n");
     assert_holds(text, "\033[2Kand 1 more\n\033[J");
 
     for (frame.height = 1; frame.height < 15; frame.height++) {
@@ -110,6 +107,57 @@ static void a_frame_fits_its_window(void **state)
             lines += *c == '\n';
         assert_in_range(lines, 0, frame.height - 1);
     }
+}
+
+static char *screen_of(const pl_json *usage, int width)
+{
+    struct pl_frame frame = { usage, .style.namespaces = true, .width = width, .height = 24 };
+    return printed_by(false, pl_screen_draw(terminal, &frame));
+}
+
+static void long_names_give_way_to_the_figures(void **state)
+{
+    PL_AUTO(pl_json_freep)
+    pl_json *usage = quoted_json(
+        "{'pods':[{'namespace':'observability-production','state':'ok','heldBytes':500,"
+        "'name':'prometheus-kube-prometheus-stack-prometheus-shard-1-0','growthBytesPerSecond':1,"
+        "'limits':[{'cause':'pod','limit':1000,'used':500,'growthPerSecond':1,'nearest':true}]}]}");
+    PL_AUTO(pl_freep) char *narrow = screen_of(usage, 80);
+    PL_AUTO(pl_freep) char *middling = screen_of(usage, 120);
+    PL_AUTO(pl_freep) char *broad = screen_of(usage, 200);
+
+    assert_holds(
+        narrow,
+        "observa~oduction  prometh~hard-1-0   500   1000   50%  [|||   ]    +1/s    8m20s\n");
+    assert_holds(middling, "[||||||      ]    +1/s    8m20s  ok\n");
+    assert_holds(broad, "prometheus-kube-prometheus-stack-prometheus-shard-1-0");
+    assert_holds(broad, "MOSTLY-IN\n");
+}
+
+static void a_name_is_cut_between_characters(void **state)
+{
+    struct pl_grid grid = { .max_width = 10, .essential_columns = 1 };
+    pl_grid_add_heading(&grid, "~NAME");
+    pl_grid_add(&grid, PL_TONE_PLAIN, "àáâãäåæçèéêëìíî");
+    PL_AUTO(pl_freep) char *text = printed_by(false, pl_grid_print(&grid, terminal));
+    assert_string_equal(text, "NAME\nàáâã~êëìíî\n");
+}
+
+/* The pods shown may be one namespace's, and the disk's largest in another. */
+static void the_disks_above_the_pods_name_no_largest_pod(void **state)
+{
+    PL_AUTO(pl_json_freep) pl_json *usage = two_nodes();
+    PL_AUTO(pl_freep) char *text = screen_of(usage, 200);
+    assert_holds(text, "OTHER  DISK\n");
+}
+
+static void a_scan_in_progress_is_mentioned(void **state)
+{
+    PL_AUTO(pl_json_freep)
+    pl_json *usage = quoted_json("{'pods':[{'scopes':[{'state':'exact'},{'state':'scanning'}]},"
+                                 "{'scopes':[{'state':'walked'}]}]}");
+    PL_AUTO(pl_freep) char *text = screen_of(usage, 80);
+    assert_holds(text, "pods still being scanned: 1;");
 }
 
 static void selectors_read_as_kubectls_do(void **state)
@@ -176,6 +224,10 @@ int main(void)
         cmocka_unit_test(the_worst_comes_first),
         cmocka_unit_test(a_tenants_names_cannot_drive_the_terminal),
         cmocka_unit_test(a_frame_fits_its_window),
+        cmocka_unit_test(long_names_give_way_to_the_figures),
+        cmocka_unit_test(a_name_is_cut_between_characters),
+        cmocka_unit_test(the_disks_above_the_pods_name_no_largest_pod),
+        cmocka_unit_test(a_scan_in_progress_is_mentioned),
         cmocka_unit_test(selectors_read_as_kubectls_do),
         cmocka_unit_test(tables_survive_failed_allocations),
     };
