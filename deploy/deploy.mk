@@ -1,4 +1,4 @@
-IMAGE ?= localhost/plimsoll:$(VERSION)
+IMAGE := localhost/plimsoll:$(VERSION)
 CHART := deploy/helm/plimsoll
 
 .PHONY: image manifest

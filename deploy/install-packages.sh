@@ -38,6 +38,12 @@ disable_services_of() {
     done
 }
 
+for purpose; do
+    if ! grep -q "^$purpose " "$(dirname "$0")/packages.txt"; then
+        echo "No package has the purpose \"$purpose\": give build, lab, test or lint." >&2
+        exit 2
+    fi
+done
 if ! command -v apt-get >/dev/null; then
     echo "This system has no apt-get: install the equivalents of deploy/packages.txt yourself." >&2
     exit 0

@@ -10,14 +10,33 @@ commands() {
     "$plimsoll" --help | sed -n '/^Commands:/,/^$/ s/^  \([a-z]\+\).*/\1/p'
 }
 
-verbatim() {
-    echo .nf
+escape() {
     sed 's/\\/\\e/g; s/-/\\-/g; s/`/\\(ga/g; s/'\''/\\(aq/g; s/^\./\\\&./'
-    echo .fi
+}
+
+# Sets a --help as paragraphs, so that it is filled to the reader's width.
+typeset_help() {
+    awk '
+        /^Usage: /    { print ".B " substr($0, 8); next }
+        /^Flags:$/    { part = "flags"; next }
+        /^Examples:$/ { part = "examples"; print ".PP\nExamples:\n.RS 2\n.EX"; next }
+        /^$/          { if (!part && NR == 2) print ".PP"; next }
+        part == "flags" && /^  (\\-., |    )\\-\\-/ {
+            sub(/^ +/, "")
+            split($0, columns, /  +/)
+            if (columns[1] !~ /help$/) print ".TP\n\\fB" columns[1] "\\fR" (2 in columns ? "\n" columns[2] : "")
+            next
+        }
+        part == "flags"    { sub(/^ +/, "") }
+        part == "examples" { sub(/^  /, "") }
+        { print }
+        END { print ".EE\n.RE" }'
 }
 
 cat <<ROFF
 .TH PLIMSOLL 1 "" "$("$plimsoll" --version)" "User Commands"
+.nh
+.ad l
 .SH NAME
 plimsoll \- hold pods and commands to their disk limits, and schedule on real free disk
 .SH SYNOPSIS
@@ -35,7 +54,7 @@ node's real capacity and CSI attachments, and checks pods against them before th
 ROFF
 for command in $(commands); do
     echo ".SS $command"
-    "$plimsoll" "$command" --help | verbatim
+    "$plimsoll" "$command" --help | escape | typeset_help
 done
 cat <<'ROFF'
 .SH ENVIRONMENT
@@ -50,7 +69,13 @@ Turns color off.
 .B run
 exits 137 when it stopped its command, and otherwise as the command did.
 .B fit
-exits 1 when no node fits.
+exits 1 when no node fits,
+.B top
+when its answer is incomplete,
+.B explain
+when there is no trace of the pod, and
+.B doctor
+when a check fails.
 .SH SEE ALSO
 .BR kubectl (1),
 .BR du (1)

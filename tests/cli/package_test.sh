@@ -10,11 +10,12 @@ test_install_gives_a_program_a_plugin_and_a_manual() {
     assert_equal "$(env -C / "$prefix/bin/plimsoll" --version)" "$VERSION"
     assert_equal "$(env -C / "$prefix/bin/kubectl-plimsoll" --version)" "$VERSION"
 
-    capture env MANWIDTH=140 man --warnings --local-file "$prefix/share/man/man1/plimsoll.1"
+    capture env MANWIDTH=80 man --warnings --local-file "$prefix/share/man/man1/plimsoll.1"
     assert_status 0
     assert_equal "$stderr" "" "the formatter's warnings"
-    assert_contains "$stdout" "Usage: plimsoll run"
-    assert_contains "$stdout" "--limit"
+    assert_contains "$stdout" "plimsoll run --dir DIR"
+    assert_matches "$stdout" $'--limit SIZE\n +The most space'
+    assert_equal "$(sed '/Examples:/,/^$/d' <<<"$stdout" | grep '.\{81\}' || true)" "" "lines past the margin"
 
     make --silent uninstall DESTDIR="$stage" PREFIX=/opt/tools
     assert_equal "$(find "$stage" ! -type d)" ""
@@ -51,6 +52,12 @@ test_make_without_a_library_points_to_make_deps() {
     assert_contains "$stderr" "run 'make deps'"
 }
 
+test_make_deps_refuses_an_unknown_purpose() {
+    capture make deps ONLY=biuld
+    assert_status 2
+    assert_contains "$stderr" 'purpose "biuld"'
+}
+
 run_cases test_install_gives_a_program_a_plugin_and_a_manual test_package_runs_and_names_its_libraries \
     test_image_holds_only_the_program_and_its_libraries test_image_is_reproducible \
-    test_make_without_a_library_points_to_make_deps
+    test_make_without_a_library_points_to_make_deps test_make_deps_refuses_an_unknown_purpose
