@@ -33,7 +33,8 @@ test_chart_and_manifest_name_this_release() {
 test_schema_names_a_mistyped_value() {
     local setting name
     for setting in agent.mode=enforcing agent.slack=8MB agent.defaultLimit=1gi agent.modes=observe \
-        agent.relief.validation=15 agent.kubeletRoot=var/lib scheduler.percentageOfNodesToScore=101; do
+        agent.relief.validation=15 agent.kubeletRoot=var/lib scheduler.percentageOfNodesToScore=101 \
+        scheduler.name=default-scheduler; do
         capture helm template "$CHART" --set "$setting"
         assert_status 1
         name=${setting%=*}

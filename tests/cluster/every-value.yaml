@@ -21,4 +21,5 @@ extender:
   enabled: true
   onStale: refuse
   staleAfter: 10m
+priorityQuota: {enabled: true}
 dashboard: {enabled: true}

@@ -65,6 +65,7 @@ test_stanza_covers_every_pod_and_never_blocks_scheduling() {
     lab install --values tests/cluster/every-value.yaml
     wait_for_field endpointslices '[.items[].endpoints[]?.conditions.ready]' '[true]' \
         --namespace plimsoll --selector kubernetes.io/service-name=plimsoll-extender
+    wait_for_field resourcequota/plimsoll-critical-pods '.status.used.pods | tonumber >= 2' true --namespace plimsoll
     restart_scheduler_with_stanza
     create_asking huge 1Ti default-scheduler
     create_asking small 1Gi default-scheduler

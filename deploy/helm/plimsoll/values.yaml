@@ -51,6 +51,7 @@ agent:
   # Attach slots to keep free, by CSI driver.
   reservedSlots: {}
 
+  # Any other flag, such as --max-inodes=4000000.
   extraArgs: []
   port: 9745
   priorityClassName: system-node-critical
@@ -71,6 +72,10 @@ agent:
 # Confines each agent to its own node's pods and report.
 admissionPolicy:
   enabled: true
+
+# For clusters that admit the system priority classes only into a namespace with a quota for them.
+priorityQuota:
+  enabled: false
 
 # A second kube-scheduler, with the extender as its binder. Pods opt in with schedulerName.
 scheduler:
