@@ -15,8 +15,9 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 umask 022
 
+# ldd leaves out the loader of a program that links no library, as Go's may not.
 libraries_of() {
-    ldd "$1" 2>/dev/null | grep -o '/[^ ]*' || true
+    { ldd "$1" || true; readelf --program-headers "$1"; } 2>/dev/null | grep -oP '[\t ]\K/[^] ]*' || true
 }
 
 add_program() {

@@ -68,6 +68,7 @@ test_monitoring_objects_carry_the_rules_and_the_dashboard() {
     object PrometheusRule plimsoll --set prometheusRule.enabled=true | jq .spec >"$SCRATCH/rules.json"
     assert_json "$(<"$SCRATCH/rules.json")" '.groups[0].rules | length > 0'
     assert promtool check rules "$SCRATCH/rules.json"
+    # shellcheck disable=SC2016
     assert_json "$(object ConfigMap plimsoll-dashboard --set dashboard.enabled=true)" \
         --slurpfile file "$CHART/files/dashboard.json" '.data["plimsoll.json"] | fromjson == $file[0]'
     assert_json "$(object ServiceMonitor plimsoll --set serviceMonitor.enabled=true)" \

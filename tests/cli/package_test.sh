@@ -39,6 +39,15 @@ test_image_holds_only_the_program_and_its_libraries() {
     assert_equal "$(chroot "$SCRATCH" /usr/bin/plimsoll --version)" "$VERSION"
 }
 
+test_image_of_a_program_with_a_loader_and_no_library_runs() {
+    ((EUID == 0)) || skip "chroot needs root"
+    local scheduler
+    scheduler=$(PATH=$(tests/lab/kubernetes-path kube-scheduler) command -v kube-scheduler) || skip "no kube-scheduler"
+    deploy/image/pack.sh "$SCRATCH/image.tar" localhost/a:1 {} "$scheduler"
+    tar -xOf "$SCRATCH/image.tar" layer.tar | tar -x -C "$SCRATCH"
+    assert_contains "$(chroot "$SCRATCH" /usr/bin/kube-scheduler --version)" Kubernetes
+}
+
 test_image_is_reproducible() {
     deploy/image/pack.sh "$SCRATCH/first.tar" localhost/a:1 {} "$PLIMSOLL"
     (umask 077 && deploy/image/pack.sh "$SCRATCH/second.tar" localhost/a:1 {} "$PLIMSOLL")
@@ -60,4 +69,5 @@ test_make_deps_refuses_an_unknown_purpose() {
 
 run_cases test_install_gives_a_program_a_plugin_and_a_manual test_package_runs_and_names_its_libraries \
     test_image_holds_only_the_program_and_its_libraries test_image_is_reproducible \
+    test_image_of_a_program_with_a_loader_and_no_library_runs \
     test_make_without_a_library_points_to_make_deps test_make_deps_refuses_an_unknown_purpose

@@ -1,7 +1,8 @@
 # Test cases on a real cluster. A test file sources this and calls use_lab before anything else.
 # Each case gets a namespace of its own, $NAMESPACE, which is the default of its $KUBECONFIG.
-# shellcheck disable=SC2034
+# shellcheck disable=SC2034,SC2120
 
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "${BASH_SOURCE[0]}")/test.sh"
 
 readonly NODE=lab-node
