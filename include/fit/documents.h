@@ -18,9 +18,6 @@ int pl_fit_documents_visit(const pl_json *documents, pl_fit_visitor *visit, void
                            struct pl_error *error);
 int pl_fit_document_fail(const struct pl_fit_document *document, int code, struct pl_error *error);
 
-/* Whether `written` is that kind but for its case, or for spaces and marks around it. */
-bool pl_fit_is_miswritten(const char *written, const char *kind);
-
 /* Objects of other kinds are passed over. */
 int pl_fit_documents_load(const pl_json *documents, struct pl_fit_cluster *cluster,
                           struct pl_error *error);

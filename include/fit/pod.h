@@ -27,8 +27,9 @@ int pl_fit_add_scalar(struct pl_fit_resources *resources, const struct pl_fit_na
 
 /* Either a claim or a volume written out in the pod. */
 struct pl_fit_mount {
-    char *claim;    /* a key from pl_fit_claim_key(), or NULL */
-    bool ephemeral; /* the claim is made for this pod, from a template */
+    char *claim;        /* a key from pl_fit_claim_key(), or NULL */
+    bool ephemeral;     /* the claim is made for this pod, from a template */
+    int pod_key_length; /* then its key begins with the pod's own "namespace/name" */
     struct pl_fit_volume volume;
 };
 

@@ -5,7 +5,7 @@
 
 #define PL_SELECTED_NODE "volume.kubernetes.io/selected-node"
 
-/* NULL if the claim is not pinned. */
+/* NULL if the claim is not pinned. An empty pin keeps its pod off every node. */
 const char *pl_claim_selected_node(const pl_json *claim);
 /* Once it has one, the pin holds no pod back. */
 bool pl_claim_has_volume(const pl_json *claim);

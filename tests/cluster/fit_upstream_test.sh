@@ -1,5 +1,6 @@
 #!/bin/bash
 # `plimsoll fit --upstream` against the real kube-scheduler: its logged scores and its refusals.
+# shellcheck disable=SC2016 # jq filters have variables of their own
 . "$(dirname "$0")/../lib/cluster.sh"
 use_lab
 . tests/cluster/scheduling.sh
@@ -99,6 +100,19 @@ MANIFEST
     assert_same_verdict claims deleted 'persistentvolumeclaim "unbound" is being deleted' 'claim("unbound")'
 }
 
+test_a_generic_claim_that_the_pod_does_not_own() {
+    local spec='{accessModes: ["ReadWriteOnce"], resources: {requests: {storage: "1Gi"}}}'
+    local reason="PVC $NAMESPACE/guest-v was not created for pod $NAMESPACE/guest (pod is not owner)"
+    create_node generic
+    kubectl create -f - <<<"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: guest-v}, spec: $spec}"
+    lab restart scheduler # so that it has certainly seen the claim
+    submit guest default-scheduler ".spec.volumes = [{name: \"v\", ephemeral: {volumeClaimTemplate: {spec: $spec}}}]"
+    wait_for_refusal guest "$reason"
+
+    capture "$PLIMSOLL" fit --pod <(kubectl get pod/guest -o yaml) --upstream -o json
+    assert_json "$stdout" --arg reason "$reason" '[.nodes[].reasons[]] | unique == [$reason]'
+}
+
 test_portworx_counts_only_once_migrated() {
     local volume='.spec.volumes = [{name: "v", portworxVolume: {volumeID: "v"}}]'
     create_node portworx
@@ -114,4 +128,4 @@ test_portworx_counts_only_once_migrated() {
 }
 
 run_cases test_scores_equal_those_that_the_scheduler_logs test_claims_that_no_node_can_serve \
-    test_portworx_counts_only_once_migrated
+    test_a_generic_claim_that_the_pod_does_not_own test_portworx_counts_only_once_migrated

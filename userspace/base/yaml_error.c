@@ -27,7 +27,7 @@ static const char *stray_text(const char *line, size_t length)
     return NULL;
 }
 
-/* Looks at the line of the problem and the one before it. */
+/* Stray text begins a plain scalar, which may run on over a brace and into the next line. */
 static int blame_stray_text(const char *text, size_t size, size_t problem_line,
                             struct pl_error *error)
 {
@@ -35,7 +35,7 @@ static int blame_stray_text(const char *text, size_t size, size_t problem_line,
     for (yaml_mark_t mark = { 0 }; mark.line <= problem_line && line < end; mark.line++) {
         const char *line_end = memchr(line, '\n', (size_t)(end - line)) ?: end;
         const char *cause =
-            mark.line + 1 >= problem_line ? stray_text(line, (size_t)(line_end - line)) : NULL;
+            mark.line + 2 >= problem_line ? stray_text(line, (size_t)(line_end - line)) : NULL;
         if (cause)
             return pl_fail(error, -EBADMSG, "line %zu: %s", mark.line + 1, cause);
         line = line_end + (line_end < end);

@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "base/yaml.h"
 
 int pl_fit_file_fail(const char *path, int code, struct pl_error *error)
@@ -31,26 +30,16 @@ int pl_fit_read_file(const char *path, int64_t max_bytes, pl_json **ret_document
     return r < 0 ? pl_fit_file_fail(path, r, error) : 0;
 }
 
-static int read_page(struct pl_kube *kube, const struct pl_fit_kind *kind, const char *token,
-                     pl_json **ret, struct pl_error *error)
-{
-    PL_AUTO(pl_freep) char *query = pl_kube_path("limit=500&continue=%s", token);
-    PL_AUTO(pl_freep)
-    char *path =
-        query ? pl_text_format("%s%c%s", kind->path, strchr(kind->path, '?') ? '&' : '?', query)
-              : NULL;
-    return path ? pl_kube_get(kube, path, ret, error) : pl_fail(error, -ENOMEM, "%m");
-}
-
 /* A page at a time: the pods of a large cluster would take gigabytes as JSON. */
 static int read_kind(struct pl_kube *kube, const struct pl_fit_kind *kind,
                      struct pl_fit_cluster *cluster, struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *page = NULL;
     do {
-        PL_AUTO(pl_json_freep) pl_json *previous = PL_MOVE(page);
-        int r = read_page(kube, kind, pl_json_string_or(previous, "metadata.continue", ""), &page,
-                          error);
+        PL_AUTO(pl_freep)
+        char *path = pl_kube_page_path(kind->path, pl_json_string(page, "metadata.continue"));
+        pl_json_free(PL_MOVE(page));
+        int r = pl_kube_get(kube, path, &page, error);
         if (r < 0)
             return r;
         PL_JSON_FOREACH (item, pl_json_at(page, "items")) {

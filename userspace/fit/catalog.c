@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "kube/claim.h"
 
 static void entry_free(void *value)
 {
@@ -37,17 +38,16 @@ static int read_claim(const char *key, const pl_json *object, const char *defaul
     const char *class_name =
         annotation(object, "volume.beta.kubernetes.io/storage-class")
             ?: pl_json_string_or(object, "spec.storageClassName", default_class);
-    const char *selected_node = annotation(object, "volume.kubernetes.io/selected-node");
 
     claim->bound = *volume_name && (annotation(object, "pv.kubernetes.io/bind-completed") ||
                                     !pl_json_string_is(object, "status.phase", "Pending"));
     claim->lost = pl_json_string_is(object, "status.phase", "Lost");
-    claim->deleting = pl_json_at(object, "metadata.deletionTimestamp") != NULL;
+    claim->deleting = pl_claim_is_deleting(object);
     claim->volume.handle = pl_text_format("claim:%s", key);
     if (!claim->volume.handle ||
         pl_text_assign(&claim->volume_name, *volume_name ? volume_name : NULL) < 0 ||
         pl_text_assign(&claim->class_name, class_name) < 0 ||
-        pl_text_assign(&claim->selected_node, selected_node) < 0)
+        pl_text_assign(&claim->selected_node, pl_claim_selected_node(object)) < 0)
         return -ENOMEM;
     return pl_text_assign(&claim->owner_uid, controller_uid(object));
 }

@@ -115,9 +115,10 @@ static int screen_usable(const struct screening *it)
                                                  it->claim_name));
     if (it->mount->ephemeral && !claim->planned && it->uid &&
         !pl_text_equal(claim->owner_uid, it->uid))
-        return refuse(it->demand, pl_text_format("PVC %s was not created for this pod (pod is not "
-                                                 "owner)",
-                                                 it->mount->claim));
+        return refuse(it->demand,
+                      pl_text_format("PVC %s was not created for pod %.*s (pod is not owner)",
+                                     it->mount->claim, it->mount->pod_key_length,
+                                     it->mount->claim));
     return 0;
 }
 

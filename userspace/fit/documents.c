@@ -1,9 +1,9 @@
 #include "fit/documents.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "fit/lint.h"
 
 int pl_fit_document_fail(const struct pl_fit_document *document, int code, struct pl_error *error)
 {
@@ -15,14 +15,6 @@ int pl_fit_document_fail(const struct pl_fit_document *document, int code, struc
                  pl_json_string_or(document->object, "metadata.name", "without a name"));
     return pl_fail(error, code, "document %zu%s%s: %s", document->number, item, identity,
                    error->text);
-}
-
-bool pl_fit_is_miswritten(const char *written, const char *kind)
-{
-    const char *word = written + strspn(written, " ");
-    size_t length = strlen(kind);
-    return strncasecmp(word, kind, length) == 0 && !isalnum((unsigned char)word[length]) &&
-           strcmp(written, kind) != 0;
 }
 
 static int visit_object(const struct pl_fit_document *document, pl_fit_visitor *visit,
@@ -58,6 +50,18 @@ static int visit_items(const pl_json *items, const char *list_kind, size_t numbe
     return 0;
 }
 
+static int check_list_is_whole(const struct pl_fit_document *list, struct pl_error *error)
+{
+    /* kubectl writes the kind after the items. */
+    if (!list->kind && pl_json_at(list->object, "apiVersion"))
+        return pl_fail(error, -EINVAL, "kind: is missing; is the file cut short?");
+    if (list->kind && pl_fit_is_miswritten(list->kind, "List"))
+        return pl_fail(error, -EINVAL, "kind: write List");
+    if (*pl_json_string_or(list->object, "metadata.continue", ""))
+        return pl_fail(error, -EINVAL, "metadata.continue: this is one page of a longer list");
+    return 0;
+}
+
 int pl_fit_documents_visit(const pl_json *documents, pl_fit_visitor *visit, void *context,
                            struct pl_error *error)
 {
@@ -66,6 +70,8 @@ int pl_fit_documents_visit(const pl_json *documents, pl_fit_visitor *visit, void
         struct pl_fit_document document = { root, pl_json_string(root, "kind"), ++number, 0 };
         const pl_json *items = pl_json_is_array(root) ? root : pl_json_at(root, "items");
         const char *list_kind = document.kind ?: "List";
+        if (items && check_list_is_whole(&document, error) < 0)
+            return pl_fit_document_fail(&document, -EINVAL, error);
         int r = pl_json_is_array(items) && pl_text_ends_with(list_kind, "List")
                     ? visit_items(items, list_kind, number, visit, context, error)
                     : visit_object(&document, visit, context, error);
@@ -101,7 +107,11 @@ static int load_object(const struct pl_fit_document *document, void *cluster,
         return refuse_near_miss(document->kind, error);
     if (!is_of_group(document->object, kind))
         return 0;
-    return pl_fit_cluster_put(cluster, kind, document->object, error);
+    /* What an API server has stored has no slips, and may have fields that look like them. */
+    bool is_written_pod =
+        strcmp(kind->name, "Pod") == 0 && !pl_json_at(document->object, "metadata.resourceVersion");
+    int r = is_written_pod ? pl_fit_lint_placed_pod(document->object, error) : 0;
+    return r ?: pl_fit_cluster_put(cluster, kind, document->object, error);
 }
 
 int pl_fit_documents_load(const pl_json *documents, struct pl_fit_cluster *cluster,

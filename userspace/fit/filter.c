@@ -111,7 +111,7 @@ static void check_volume_binding(struct trial *trial)
     const char *selected = trial->demand->selected_node;
     if (selected && strcmp(selected, trial->node->name) != 0)
         refuse_outright(trial, PL_FIT_PINNED_ELSEWHERE, selected);
-    else if (trial->demand->volume_is_gone)
+    if (trial->demand->volume_is_gone)
         refuse_outright(trial, PL_FIT_VOLUME_GONE, NULL);
 }
 

@@ -1,5 +1,6 @@
 #include "fit/lint.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -9,6 +10,7 @@
 
 enum shape {
     ANY,
+    TEXT,
     MAPPING,
     LIST, /* of mappings */
     RESOURCE_LIST,
@@ -21,7 +23,8 @@ struct field {
     const char *key;
     enum shape shape;
     const struct field *fields;
-    const char *home; /* where a misplaced field belongs */
+    const char *home;    /* where a misplaced field belongs */
+    const char *keyword; /* a value of a text that means something only in this case */
 };
 
 static const struct field resources[] = {
@@ -33,17 +36,32 @@ static const struct field resources[] = {
     { 0 },
 };
 
+static const struct field container_item[] = {
+    { .key = "resources", .shape = MISPLACED, .home = "the container" },
+    { .key = "emptyDir", .shape = MISPLACED, .home = "volumes" },
+    { 0 },
+};
+
 static const struct field container[] = {
     { .key = "resources", .shape = MAPPING, .fields = resources },
-    { .key = "restartPolicy" },
+    { .key = "restartPolicy", .shape = TEXT, .keyword = "Always" },
+    { .key = "env", .shape = LIST, .fields = container_item },
+    { .key = "ports", .shape = LIST, .fields = container_item },
+    { .key = "volumeMounts", .shape = LIST, .fields = container_item },
+    { .key = "initContainers", .shape = MISPLACED, .home = "the pod's spec" },
     { .key = "requests", .shape = MISPLACED, .home = "resources" },
     { .key = "limits", .shape = MISPLACED, .home = "resources" },
     { .key = "volumes", .shape = MISPLACED, .home = "the pod's spec" },
     { 0 },
 };
 
-static const struct field empty_dir[] = { { .key = "sizeLimit" }, { .key = "medium" }, { 0 } };
-static const struct field claim[] = { { .key = "claimName" }, { 0 } };
+static const struct field empty_dir[] = {
+    { .key = "sizeLimit" },
+    { .key = "medium", .shape = TEXT, .keyword = "Memory" },
+    { 0 },
+};
+
+static const struct field claim[] = { { .key = "claimName", .shape = TEXT }, { 0 } };
 
 static const struct field volume[] = {
     { .key = "emptyDir", .shape = MAPPING, .fields = empty_dir },
@@ -60,14 +78,55 @@ static const struct field spec[] = {
     { .key = "volumes", .shape = LIST, .fields = volume },
     { .key = "resources", .shape = MAPPING, .fields = resources },
     { .key = "overhead", .shape = RESOURCE_LIST },
+    { .key = "nodeName", .shape = TEXT },
+    { .key = "volumeClaimTemplates", .shape = MISPLACED, .home = "the StatefulSet's spec" },
     { 0 },
 };
 
+static const struct field metadata[] = { { .key = "namespace", .shape = TEXT }, { 0 } };
+
 static const struct field pod_fields[] = {
+    { .key = "metadata", .shape = MAPPING, .fields = metadata },
     { .key = "spec", .shape = MAPPING, .fields = spec },
     { .key = "volumes", .shape = MISPLACED, .home = "spec" },
+    { .key = "initContainers", .shape = MISPLACED, .home = "spec" },
+    { .key = "nodeName", .shape = MISPLACED, .home = "spec" },
+    { .key = "volumeClaimTemplates", .shape = MISPLACED, .home = "the StatefulSet's spec" },
     { 0 },
 };
+
+static const struct field job_spec[] = {
+    { .key = "volumes", .shape = MISPLACED, .home = "the template's spec" },
+    { .key = "initContainers", .shape = MISPLACED, .home = "the template's spec" },
+    { 0 },
+};
+
+static const struct field job[] = { { .key = "spec", .shape = MAPPING, .fields = job_spec },
+                                    { 0 } };
+
+static const struct field workload_spec[] = {
+    { .key = "volumeClaimTemplates", .shape = LIST },
+    { .key = "jobTemplate", .shape = MAPPING, .fields = job },
+    { .key = "volumes", .shape = MISPLACED, .home = "the template's spec" },
+    { .key = "initContainers", .shape = MISPLACED, .home = "the template's spec" },
+    { 0 },
+};
+
+static const struct field workload_fields[] = {
+    { .key = "metadata", .shape = MAPPING, .fields = metadata },
+    { .key = "spec", .shape = MAPPING, .fields = workload_spec },
+    { .key = "volumes", .shape = MISPLACED, .home = "the template's spec" },
+    { .key = "volumeClaimTemplates", .shape = MISPLACED, .home = "spec" },
+    { 0 },
+};
+
+bool pl_fit_is_miswritten(const char *written, const char *right)
+{
+    const char *word = written + strspn(written, " ");
+    size_t length = strlen(right);
+    return strncasecmp(word, right, length) == 0 && !isalnum((unsigned char)word[length]) &&
+           strcmp(written, right) != 0;
+}
 
 static bool is_slip_for(const char *key, const char *right)
 {
@@ -86,6 +145,15 @@ static int lint_resource_names(const pl_json *list, struct pl_error *error)
                            "hugepages-SIZE or DOMAIN/NAME",
                            name);
     }
+    return 0;
+}
+
+static int lint_text(const char *text, const char *keyword, struct pl_error *error)
+{
+    if (!text)
+        return pl_fail(error, -EINVAL, ": must be text; put it in quotes");
+    if (keyword && pl_fit_is_miswritten(text, keyword))
+        return pl_fail(error, -EINVAL, ": write %s", keyword);
     return 0;
 }
 
@@ -111,6 +179,8 @@ static int lint_value(const pl_json *value, const struct field *field, struct pl
         return 0;
     if (field->shape == MISPLACED)
         return pl_fail(error, -EINVAL, ": belongs under %s", field->home);
+    if (field->shape == TEXT)
+        return lint_text(pl_json_string(value, ""), field->keyword, error);
     if (field->shape == LIST)
         return lint_list(value, field->fields, error);
     int r = lint_mapping(value, field->fields, error);
@@ -140,11 +210,27 @@ static int lint_mapping(const pl_json *mapping, const struct field *fields, stru
     return 0;
 }
 
+static int lint_object(const pl_json *object, const struct field *fields, struct pl_error *error)
+{
+    int r = pl_json_is_object(object) ? lint_mapping(object, fields, error) : 0;
+    return r < 0 ? pl_fail(error, r, "%s", error->text + strlen(".")) : 0;
+}
+
+int pl_fit_lint_workload(const pl_json *workload, struct pl_error *error)
+{
+    return lint_object(workload, workload_fields, error);
+}
+
+int pl_fit_lint_placed_pod(const pl_json *pod, struct pl_error *error)
+{
+    return lint_object(pod, pod_fields, error);
+}
+
 int pl_fit_lint_pod(const pl_json *pod, struct pl_error *error)
 {
-    int r = pl_json_is_object(pod) ? lint_mapping(pod, pod_fields, error) : 0;
+    int r = lint_object(pod, pod_fields, error);
     if (r < 0)
-        return pl_fail(error, r, "%s", error->text + strlen("."));
+        return r;
     if (!pl_json_first(pl_json_at(pod, "spec.containers")))
         return pl_fail(error, -EINVAL, "spec.containers: is missing or empty");
     if (pl_json_at(pod, "spec.resources.requests." PL_EPHEMERAL_STORAGE) ||

@@ -148,6 +148,8 @@ int pl_fit_manifest_read(const pl_json *documents, const struct pl_fit_manifest_
     int r = find_workload(documents, &search, error);
     if (r < 0)
         return r;
+    if (*search.workload->template_path && pl_fit_lint_workload(search.match.object, error) < 0)
+        return pl_fit_document_fail(&search.match, -EINVAL, error);
 
     struct pl_fit_manifest manifest = { 0 };
     r = read_workload(&search, choice->namespace, names, &manifest, error);

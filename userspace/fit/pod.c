@@ -134,6 +134,8 @@ static int read_mount(struct decoder *decoder, const pl_json *entry, struct pl_f
 
     ret->claim = claim ? pl_fit_claim_key(namespace, claim)
                        : pl_fit_ephemeral_claim_key(decoder->object, entry);
+    ret->pod_key_length = (int)(strlen(namespace) + strlen("/") +
+                                strlen(pl_json_string_or(decoder->object, "metadata.name", "")));
     return ret->claim ? 0 : -ENOMEM;
 }
 

@@ -6,8 +6,7 @@
 const char *pl_claim_selected_node(const pl_json *claim)
 {
     const pl_json *annotations = pl_json_at(claim, "metadata.annotations");
-    const char *node = pl_json_string_or(pl_json_member(annotations, PL_SELECTED_NODE), "", "");
-    return *node ? node : NULL;
+    return pl_json_string(pl_json_member(annotations, PL_SELECTED_NODE), "");
 }
 
 bool pl_claim_has_volume(const pl_json *claim)

@@ -65,11 +65,13 @@ static int apply_map(struct pl_threshold set[PL_SIGNAL_COUNT], const pl_json *ma
             if (strcmp(pl_json_key(entry), signal_names[i]) != 0)
                 continue;
             set[i] = unset(source);
-            int r = pl_json_is_null(entry)
-                        ? 0
-                        : parse_value(pl_json_string_or(entry, "", ""), source, &set[i], error);
+            if (pl_json_is_null(entry))
+                continue;
+            const char *value = pl_json_string(entry, "");
+            int r = value ? parse_value(value, source, &set[i], error)
+                          : pl_fail(error, -EINVAL, "must be text; put it in quotes");
             if (r < 0)
-                return r;
+                return pl_fail(error, r, "%s: %s", signal_names[i], error->text);
         }
     }
     return 0;

@@ -49,7 +49,9 @@ static int64_t integer(struct reader *reader, const pl_json *object, const char 
     if (r == -ERANGE && pl_json_number(object, path, &rounded) == 0)
         return rounded >= 0x1p63 ? INT64_MAX : rounded <= -0x1p63 ? -INT64_MAX : (int64_t)rounded;
     if (r < 0 && r != -ENOENT)
-        complain(reader, -EBADMSG, path, "is not a whole number");
+        complain(reader, -EBADMSG, path,
+                 pl_json_string(object, path) ? "must be a number, without quotes"
+                                              : "is not a whole number");
     return r < 0 ? fallback : value;
 }
 
@@ -76,7 +78,7 @@ static int64_t moment(struct reader *reader, const pl_json *object, const char *
 
     if (pl_json_at(object, path) &&
         pl_time_parse(pl_json_string_or(object, path, ""), &time_ns) < 0)
-        complain(reader, -EBADMSG, path, "is not an RFC 3339 time");
+        complain(reader, -EBADMSG, path, "is not an RFC 3339 time, such as 2025-01-31T12:00:00Z");
     return time_ns;
 }
 

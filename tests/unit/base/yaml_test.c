@@ -62,6 +62,7 @@ static void names_the_place_and_the_cause(void **state)
         { "```yaml\na: 1", "line 1: a Markdown fence" },
         { "a:\xc2\xa0x\nb: 1", "line 1: a no-break space" },
         { "{\n // note\n \"a\": 1}", "line 2: a // comment" },
+        { "// note\n{\n \"a\": 1}", "line 1: a // comment" },
         { "<<: 1", "<< takes a mapping" },
         { "a: \"\\0\"", "NUL" },
         { "a: 1\nb: caf\xe9 noir", "line 2, column 8" },

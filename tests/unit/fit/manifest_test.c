@@ -81,15 +81,51 @@ static void names_the_place_of_a_mistake(void **state)
         { POD("p", ASKING("") ", volumes: [{emptyDir: null, sizeLimit: 1}]"),
           "belongs under emptyDir" },
         { POD("p", ASKING("") ", resources: {limits: {ephemeral-storage: 1}}"), "cannot name" },
+        { POD("p", "containers: [{ports: [{resources: {}}]}]"),
+          "ports[0].resources: belongs under the container" },
+        { POD("p", "containers: [{initContainers: []}]"), "belongs under the pod's spec" },
+        { POD("p", ASKING("") ", initContainers: [{restartPolicy: always}]"),
+          "restartPolicy: write Always" },
+        { POD("p", ASKING("") ", volumes: [{emptyDir: {medium: memory}}]"),
+          "medium: write Memory" },
+        { POD("p", MOUNTING("7")), "claimName: must be text" },
+        { OBJECT("Pod", "p, namespace: 2024", ""), "metadata.namespace: must be text" },
+        { OBJECT("Job", "w", "spec: {volumes: [], " TOO_BIG "}"),
+          "(Job w): spec.volumes: belongs under the template's spec" },
+        { OBJECT("CronJob", "w", "spec: {jobTemplate: {spec: {volumes: [], " TOO_BIG "}}}"),
+          "spec.jobTemplate.spec.volumes: belongs under" },
+        { OBJECT("StatefulSet", "w", "spec: {volumeClaimTemplate: [], " TOO_BIG "}"),
+          "did you mean volumeClaimTemplates?" },
+        { OBJECT("StatefulSet", "w", "spec: {template: {spec: {volumeClaimTemplates: []}}}"),
+          "belongs under the StatefulSet's spec" },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
         struct outcome outcome = ask((struct question){ ONE_CORE, cases[i][0] });
         assert_holds(outcome.text, cases[i][1]);
     }
-    struct outcome outcome =
-        ask((struct question){ "{kind: NodeList, items: [{}]}", POD("p", ASKING("")) });
-    assert_holds(outcome.text, "document 1, item 1 (Node without a name): metadata.name");
-    assert_outcome("document 2 (pod. x): kind: write Pod", ONE_CORE OBJECT("pod.", "x", ""),
+}
+
+static void refuses_a_cluster_that_would_look_emptier_than_it_is(void **state)
+{
+    static const char *const cases[][2] = {
+        { "{kind: NodeList, items: [{}]}",
+          "document 1, item 1 (Node without a name): metadata.name" },
+        { ONE_CORE OBJECT("pod.", "x", ""), "document 2 (pod. x): kind: write Pod" },
+        { "{kind: list, items: []}", "kind: write List" },
+        { "{apiVersion: v1, items: []}", "cut short" },
+        { "{kind: PodList, metadata: {continue: x}, items: []}", "one page of a longer list" },
+        { ONE_CORE POD_ON("a", "x", "containers: [{resources: {request: {cpu: 1}}}]"),
+          "(Pod x): spec.containers[0].resources.request: is not a field" },
+        { ONE_CORE POD("x", "nodename: a"), "did you mean nodeName?" },
+        { ONE_CORE POD("x", "nodeName: 1"), "nodeName: must be text" },
+        { ONE_CORE OBJECT("Pod", "x", "nodeName: a"), "nodeName: belongs under spec" },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        struct outcome outcome = ask((struct question){ cases[i][0], POD("p", ASKING("")) });
+        assert_holds(outcome.text, cases[i][1]);
+    }
+    /* What an API server has accepted may have fields of a later release. */
+    assert_outcome("fits", ONE_CORE OBJECT("Pod", "x, resourceVersion: '1'", "spec: {volume: 1}"),
                    POD("p", ASKING("")));
 }
 
@@ -102,6 +138,7 @@ int main(void)
         cmocka_unit_test(does_not_count_a_saved_pod_against_itself),
         cmocka_unit_test(passes_over_a_node_of_another_group),
         cmocka_unit_test(names_the_place_of_a_mistake),
+        cmocka_unit_test(refuses_a_cluster_that_would_look_emptier_than_it_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

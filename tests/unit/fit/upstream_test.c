@@ -149,6 +149,32 @@ static void scores_pod_level_requests_with_upstreams_defaults(void **state)
     }
 }
 
+#define GENERIC(name) "{name: " name ", ephemeral: {}}"
+#define OWNED_BY(uid) ", ownerReferences: [{controller: true, uid: " uid "}]"
+
+static void names_the_pod_that_does_not_own_its_generic_claim(void **state)
+{
+    assert_outcome("PVC default/p-v was not created for pod default/p (pod is not owner)!",
+                   NODE("a", "") OBJECT("PersistentVolumeClaim", "p-v" OWNED_BY("other"), ""),
+                   POD("p", ASKING("") ", volumes: [" GENERIC("v") "]"), UPSTREAM);
+}
+
+static void gives_both_of_the_volume_binders_reasons(void **state)
+{
+    // clang-format off
+    const char *cluster = NODE("a", "")
+        OBJECT("StorageClass", "c", "volumeBindingMode: WaitForFirstConsumer")
+        OBJECT("PersistentVolumeClaim", "p-v" OWNED_BY("p"), "spec: {volumeName: gone}")
+        OBJECT("PersistentVolumeClaim",
+               "p-w, annotations: {volume.kubernetes.io/selected-node: b}" OWNED_BY("p"),
+               "spec: {storageClassName: c}");
+    // clang-format on
+    assert_outcome("node(s) didn't find available persistent volumes to bind!; "
+                   "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)!",
+                   cluster, POD("p", ASKING("") ", volumes: [" GENERIC("v") "," GENERIC("w") "]"),
+                   UPSTREAM);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +188,8 @@ int main(void)
         cmocka_unit_test(scores_round_as_upstream_does),
         cmocka_unit_test(scores_are_exact_where_doubles_are_not),
         cmocka_unit_test(scores_pod_level_requests_with_upstreams_defaults),
+        cmocka_unit_test(names_the_pod_that_does_not_own_its_generic_claim),
+        cmocka_unit_test(gives_both_of_the_volume_binders_reasons),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -152,6 +152,11 @@ static void mistakes_are_named(void **state)
     assert_int_equal(pl_kubelet_thresholds_at(*state, "/kubelet.conf", &thresholds, &error),
                      -EINVAL);
     assert_string_equal(error.text, "/kubelet.conf: it is not a KubeletConfiguration");
+    tree_put(*state, "/kubelet.conf",
+             "{kind: KubeletConfiguration, evictionHard: {nodefs.inodesFree: 4000}}");
+    assert_int_equal(pl_kubelet_thresholds_at(*state, "/kubelet.conf", &thresholds, &error),
+                     -EINVAL);
+    assert_holds(error.text, "nodefs.inodesFree: must be text");
 }
 
 static int read_once(void *proc)

@@ -100,7 +100,7 @@ static void a_damaged_report_is_refused_by_field(void **state)
         { "{'nodeUID':'u','filesystems':{}}", "filesystems is not a list" },
         { "{'nodeUID':'u','filesystems':[{'capacityBytes':1}]}", "availableBytes is missing" },
         { "{'nodeUID':'u','filesystems':[{'capacityBytes':'1Gi'}]}",
-          "capacityBytes is not a whole" },
+          "capacityBytes must be a number" },
         { "{'nodeUID':'u','csiDrivers':[{'name':'d','limit':-1}]}", "limit is negative" },
         { "{'nodeUID':'u','includedPods':[1]}", "a pod's UID is missing" },
     };
