@@ -45,17 +45,19 @@ test_lists_pinned_claims_and_names_the_stuck() {
     create_claim waiting "$NODE"
     create_claim stuck gone-node '.metadata.labels.app = "a"'
     create_claim odd $'../x\e[2J?'
+    create_claim path "$NODE/status"
+    create_claim empty '' ".metadata.annotations[\"$PIN\"] = \"\""
     create_bound_claim bound gone-node
 
     assert_equal "$("$PLIMSOLL" claims -o json | states)" \
-        "bound=Bound odd=Stuck stuck=Stuck waiting=Waiting"
+        "bound=Bound empty=Stuck odd=Stuck path=Stuck stuck=Stuck waiting=Waiting"
     assert_equal "$("$PLIMSOLL" claims -A -l app=a -o json | states)" stuck=Stuck
 
     capture "$PLIMSOLL" claims
     assert_status 0
     assert_matches "$stdout" "stuck +Stuck +gone-node \(gone\)"
     assert_lacks "$stdout" $'\e'
-    assert_contains "$stderr" "2 stuck"
+    assert_contains "$stderr" "4 stuck"
     assert_equal "$(pin_of stuck)" gone-node
 
     capture "$PLIMSOLL" claims -l 'a b c'

@@ -13,6 +13,7 @@
 
 /* Long enough for a kubelet that is restarting to register its Node again. */
 #define DEFAULT_GRACE_NS (30 * PL_SECOND)
+#define MAX_NODE_NAME_BYTES 253
 
 enum {
     OUTPUT_TABLE,
@@ -119,14 +120,22 @@ static int list_claims(struct claims *claims)
 
 /* ---- Finding the stuck ones ---- */
 
-/* 1 only on a 404 from a read that no cache answers. */
+/* Anyone who can edit a claim chooses this text, and the API server reads even an encoded slash as
+ * the start of a subresource. */
+static bool could_name_a_node(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-.");
+    return length > 0 && length <= MAX_NODE_NAME_BYTES && !text[length] && *text != '.';
+}
+
+/* 1 for a name that no node can have, and otherwise only on a 404 that no cache gave. */
 static int node_is_gone(struct claims *claims, const char *node)
 {
+    if (!could_name_a_node(node))
+        return 1;
     PL_AUTO(pl_freep) char *path = pl_kube_path("/api/v1/nodes/%s", node);
-
     int r = pl_kube_get(claims->kube, path, NULL, &claims->error);
-    /* Anyone who can edit a claim can name a node that the API refuses even to look for. */
-    return r == -ENOENT || r == -EINVAL ? 1 : r;
+    return r == -ENOENT ? 1 : r;
 }
 
 static int by_node(const void *a, const void *b)
