@@ -59,6 +59,13 @@ test_names_the_file_the_place_and_the_cause() {
     assert_refused 'web.yaml: holds no Node' --cluster "$WEB"
 }
 
+test_an_answer_that_cannot_be_written_is_an_error() {
+    local status=0
+    "$PLIMSOLL" fit --pod "$WEB" --cluster "$CLUSTER" -o json >/dev/full 2>"$SCRATCH/log" || status=$?
+    assert_equal "$status" 2
+    assert_contains "$(<"$SCRATCH/log")" 'No space left'
+}
+
 test_checks_its_flags() {
     assert_refused 'weight of cpu' --score-resources cpu=0
     assert_refused '"disk" is not the name of a resource' --balance-resources cpu,disk
@@ -84,7 +91,8 @@ current-context: none
 contexts: [{name: none, context: {cluster: none}}]
 clusters: [{name: none, cluster: {server: "https://127.0.0.1:1"}}]
 KUBECONFIG
-    "$PLIMSOLL" extender --kubeconfig "$SCRATCH/kubeconfig" --listen 127.0.0.1:0 2>"$SCRATCH/log" &
+    prlimit --nofile=64:2048 "$PLIMSOLL" extender --kubeconfig "$SCRATCH/kubeconfig" \
+        --listen 127.0.0.1:0 2>"$SCRATCH/log" &
     pid=$!
     defer kill "$pid"
     wait_until grep 'bind is off' "$SCRATCH/log"
@@ -95,9 +103,11 @@ KUBECONFIG
     assert_equal "$(http_status "$url/filter" --data '{}')" 503
     assert_equal "$(http_status "$url/bind" --data '{}')" 403
     assert_contains "$(curl --silent "$url/metrics")" 'plimsoll_extender_ready 0'
+    assert_matches "$(<"/proc/$pid/limits")" 'open files +2048 '
 }
 
 run_cases test_the_table_gives_the_figures test_upstream_sees_no_full_disk \
     test_exits_1_if_no_node_fits test_reads_files_as_windows_saves_them \
     test_names_the_file_the_place_and_the_cause test_checks_its_flags \
-    test_prints_no_control_characters test_the_extender_answers_nothing_before_it_has_synced
+    test_an_answer_that_cannot_be_written_is_an_error test_prints_no_control_characters \
+    test_the_extender_answers_nothing_before_it_has_synced

@@ -1,6 +1,7 @@
 #include <event2/event.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -96,6 +97,17 @@ static int run_until_signalled(struct event_base *base)
     return event_base_dispatch(base) < 0 ? -EIO : 0;
 }
 
+static void tune_process(void)
+{
+    /* A call frees thousands of small JSON nodes, which fastbins would make glibc visit twice. */
+    mallopt(M_MXFAST, 0);
+
+    /* The usual soft limit of 1,024 is less than the connections that a burst of binds may hold. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+}
+
 static int extender_main(int argc, char **argv)
 {
     struct options options = {
@@ -108,10 +120,7 @@ static int extender_main(int argc, char **argv)
     if (status != PL_FLAGS_PARSED)
         return status;
     pl_log_setup((enum pl_log_format)options.log_format, (enum pl_log_level)options.log_level);
-
-    /* Each call frees thousands of small JSON nodes, which fastbins would make glibc visit twice.
-     */
-    mallopt(M_MXFAST, 0);
+    tune_process();
 
     PL_AUTO(event_base_freep) struct event_base *base = event_base_new();
     PL_AUTO(pl_kube_freep) struct pl_kube *kube = NULL;

@@ -211,6 +211,8 @@ static int answer(struct fit *fit)
 
     struct pl_fit_answer result = { &fit->manifest, &demand, &ranking, fit->cluster_path != NULL };
     r = fit->output == OUTPUT_JSON ? pl_fit_print_json(&result) : pl_fit_print_table(&result);
+    if (r == 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        r = -errno;
     return r < 0 ? r : ranking.fit_count > 0;
 }
 
@@ -225,7 +227,7 @@ static int fit_main(int argc, char **argv)
 
     int fits = answer(&fit);
     if (fits < 0)
-        return pl_usage_error("%s", strerror(-fits));
+        return pl_usage_error("cannot give the answer: %s", strerror(-fits));
     return fits ? EXIT_SUCCESS : EXIT_NO_FIT;
 }
 
