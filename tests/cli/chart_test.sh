@@ -34,7 +34,8 @@ test_schema_names_a_mistyped_value() {
     local setting name
     for setting in agent.mode=enforcing agent.slack=8MB agent.defaultLimit=1gi agent.modes=observe \
         agent.relief.validation=15 agent.kubeletRoot=var/lib scheduler.percentageOfNodesToScore=101 \
-        scheduler.name=default-scheduler; do
+        scheduler.name=default-scheduler agent.defaultLimit=10 agent.podInodeLimit=5 \
+        agent.count=kubelet,agent.countImageVolumes=true; do
         capture helm template "$CHART" --set "$setting"
         assert_status 1
         name=${setting%=*}
@@ -52,6 +53,13 @@ test_numbers_and_maps_become_flags() {
     assert_json "$(agent_container --values tests/cluster/every-value.yaml)" \
         '["--slack=0", "--pod-inode-limit=2000000", "--reserved-slots=a.example=1,b.example=2",
           "--relief", "--listen=:9800"] - .args == []'
+}
+
+test_the_agent_takes_the_flags_that_the_chart_gives_it() {
+    local arguments
+    mapfile -t arguments < <(agent_container --values tests/cluster/every-value.yaml | jq -r '.args[]')
+    capture "$PLIMSOLL" "${arguments[@]}" --node-name n --kubeconfig "$SCRATCH/none"
+    assert_contains "$stderr" "$SCRATCH/none" "the only mistake"
 }
 
 test_rights_follow_the_values() {
@@ -78,4 +86,5 @@ test_monitoring_objects_carry_the_rules_and_the_dashboard() {
 run_cases test_chart_lints_with_each_file_of_values test_chart_and_manifest_name_this_release \
     test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
     test_numbers_and_maps_become_flags test_rights_follow_the_values \
+    test_the_agent_takes_the_flags_that_the_chart_gives_it \
     test_monitoring_objects_carry_the_rules_and_the_dashboard

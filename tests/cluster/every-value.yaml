@@ -4,7 +4,7 @@ agent:
   mode: observe
   slack: 0
   evictionMethod: api
-  count: kubelet
+  count: held
   countImageVolumes: true
   defaultLimit: 10Gi
   podInodeLimit: 2000000

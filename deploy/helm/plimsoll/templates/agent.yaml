@@ -1,4 +1,7 @@
 {{- $agent := .Values.agent }}
+{{- if and $agent.countImageVolumes (eq $agent.count "kubelet") }}
+{{- fail "agent.countImageVolumes contradicts agent.count=kubelet, which leaves them out" }}
+{{- end }}
 {{- $slots := list }}
 {{- range $driver, $count := $agent.reservedSlots }}
 {{- $slots = append $slots (printf "%s=%d" $driver (int $count)) }}
