@@ -16,9 +16,9 @@ enum pl_signal {
 };
 
 struct pl_threshold {
-    bool is_set;
     int64_t amount;
     float fraction; /* of the capacity. Single precision, as in the kubelet */
+    bool is_set;
     char source[200];
 };
 

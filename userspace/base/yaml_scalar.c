@@ -25,14 +25,13 @@ static bool is_one_of(const char *text, const char *const *words, size_t count)
 
 static bool parse_number(const char *text, double *ret)
 {
-    char digits[64];
+    char digits[64] = "";
     size_t length = 0;
     if (!strchr("+-.0123456789", text[0]) || strlen(text) >= sizeof(digits))
         return false;
     for (; *text; text++)
         if (*text != '_')
             digits[length++] = *text;
-    digits[length] = '\0';
 
     char *end;
     *ret = (double)(strncmp(digits, "0o", 2) == 0 && digits[2] ? strtoll(digits + 2, &end, 8)

@@ -247,9 +247,9 @@ int pl_fit_cluster_put(struct pl_fit_cluster *cluster, const struct pl_fit_kind 
         return pl_fail(error, -EINVAL, "metadata.name: is missing, or is not text");
 
     /* Objects that people wrote have no UID. */
-    PL_AUTO(pl_freep) char *stand_in = NULL;
+    PL_AUTO(pl_freep) char *stand_in = *key.uid ? NULL : pl_fit_claim_key(key.namespace, key.name);
     if (!*key.uid)
-        key.uid = stand_in = pl_fit_claim_key(key.namespace, key.name);
+        key.uid = stand_in;
     int r = key.uid ? kind->put(cluster, &key, object, error) : -ENOMEM;
     return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
 }

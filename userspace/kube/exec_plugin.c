@@ -122,11 +122,11 @@ static int spawn(const struct pl_kube_config *config, bool interactive, int outp
 }
 
 static int capture(const struct pl_kube_config *config, bool interactive, char **ret,
-                   struct pl_error *error)
+                   size_t *ret_size, struct pl_error *error)
 {
     const char *command = config->plugin_command;
     int ends[2], status = 0;
-    pid_t pid;
+    pid_t pid = 0;
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return pl_fail(error, -errno, "credential plugin %s: %m", command);
@@ -137,7 +137,7 @@ static int capture(const struct pl_kube_config *config, bool interactive, char *
         return pl_fail(error, r, "credential plugin %s: %m. %s", command,
                        pl_json_string_or(config->plugin, "installHint", ""));
 
-    r = pl_file_read_fd(read_fd, MAX_OUTPUT_BYTES, ret, NULL);
+    r = pl_file_read_fd(read_fd, MAX_OUTPUT_BYTES, ret, ret_size);
     pl_closep(&read_fd);
     (void)TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     if (r < 0)
@@ -155,14 +155,15 @@ int pl_exec_plugin_run(const struct pl_kube_config *config, pl_json **ret, struc
     bool interactive = !pl_text_equal(mode, "Never") && isatty(STDIN_FILENO);
     PL_AUTO(pl_freep) char *output = NULL;
     PL_AUTO(pl_json_freep) pl_json *answer = NULL;
+    size_t size = 0;
 
     if (pl_text_equal(mode, "Always") && !interactive)
         return pl_fail(error, -EACCES, "credential plugin %s needs a terminal",
                        config->plugin_command);
-    int r = capture(config, interactive, &output, error);
+    int r = capture(config, interactive, &output, &size, error);
     if (r < 0)
         return r;
-    if (pl_json_parse(output, strlen(output), &answer, NULL) < 0 ||
+    if (pl_json_parse(output, size, &answer, NULL) < 0 ||
         !pl_json_string_is(answer, "apiVersion", version) ||
         !(pl_json_string(answer, "status.token") ||
           pl_json_string(answer, "status.clientCertificateData")))

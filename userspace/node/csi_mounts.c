@@ -107,7 +107,8 @@ int pl_csi_mounts_update(struct pl_csi_mounts *csi, const struct pl_mounts *moun
     }
     pl_csi_mounts_done(csi);
     *csi = fresh;
-    fresh = (struct pl_csi_mounts){ 0 };
+    fresh.items = NULL;
+    fresh.count = 0;
     return 0;
 }
 

@@ -64,7 +64,8 @@ static int rank(const struct question *question, struct pl_fit_cluster *cluster,
         r = pl_fit_rank_nodes(cluster, &demand, &scoring, question->now_ns, &ranking);
     if (r < 0)
         return r;
-    assert_true(ranking.count > 0);
+    if (!ranking.ranks)
+        return -ENOENT;
     describe(&ranking.ranks[0], ret);
     return 0;
 }
