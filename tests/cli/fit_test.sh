@@ -4,8 +4,12 @@
 
 readonly WEB=tests/cli/fit/web.yaml CLUSTER=tests/cli/fit/cluster.yaml
 
+# fit [FLAG...]: on the two samples, unless the flags name other files.
 fit() {
-    capture "$PLIMSOLL" fit --pod "$WEB" --cluster "$CLUSTER" "$@"
+    local files=()
+    [[ $* == *--pod* ]] || files+=(--pod "$WEB")
+    [[ $* == *--cluster* ]] || files+=(--cluster "$CLUSTER")
+    capture "$PLIMSOLL" fit "${files[@]}" "$@"
 }
 
 # assert_refused CAUSE [FLAG...]
@@ -67,6 +71,7 @@ test_an_answer_that_cannot_be_written_is_an_error() {
 }
 
 test_checks_its_flags() {
+    assert_refused 'only one file is read' --cluster "$WEB" --cluster "$CLUSTER"
     assert_refused 'weight of cpu' --score-resources cpu=0
     assert_refused '"disk" is not the name of a resource' --balance-resources cpu,disk
     assert_refused 'utilization rising' --strategy RequestedToCapacityRatio --shape 50:1,50:2

@@ -43,6 +43,16 @@ static void fit_done(struct fit *fit)
     pl_table_clear(&fit->policy.ignored_groups, NULL);
 }
 
+/* If the last one won, the objects in the others would be left out without a word. */
+static const char *name_file(const char *value, void *context)
+{
+    const char **path = context;
+    if (*path)
+        return "only one file is read; join them with a --- line between them";
+    *path = value;
+    return NULL;
+}
+
 static const char *add_to_set(struct pl_table *set, const char *value)
 {
     return pl_table_get(set, value) || pl_table_add(set, value, set) ? NULL : "out of memory";
@@ -76,9 +86,9 @@ static int parse_flags(struct fit *fit, int argc, char **argv)
     // clang-format off
     const struct pl_flag flags[] = {
         { "pod", 'f', "FILE", "A Pod or a workload, in YAML or JSON; - for standard input",
-          .text = &fit->pod_path },
+          .each = name_file, .context = &fit->pod_path },
         { "cluster", 0, "FILE", "Objects that kubectl saved, in place of the live cluster",
-          .text = &fit->cluster_path },
+          .each = name_file, .context = &fit->cluster_path },
         { "name", 0, "[KIND/]NAME", "The workload to try, if the file holds several",
           .text = &fit->choice.name },
         { "namespace", 'n', "NAME", "The namespace, if the manifest names none",
