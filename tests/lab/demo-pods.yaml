@@ -21,11 +21,14 @@ spec:
   containers:
     - name: main
       image: localhost/plimsoll-test:lab
-      command: [flood, /scratch/file, "4096", /progress/flooder]
+      command:
+        - sh
+        - -c
+        - echo >>/progress/starts; exec flood /scratch/file 4096 /progress/run-$(wc -l </progress/starts)
       volumeMounts:
         - {name: scratch, mountPath: /scratch}
         - {name: progress, mountPath: /progress}
   volumes:
     - {name: scratch, emptyDir: {sizeLimit: 100Mi}}
-    # Where the writer notes how far it got, to outlive the pod.
+    # Where the writer notes how far each of its runs got, to outlive the pod.
     - {name: progress, hostPath: {path: /run/demo, type: DirectoryOrCreate}}
