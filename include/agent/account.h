@@ -27,6 +27,7 @@ struct pl_watermark {
     struct pl_gauge *gauge; /* the account's `total`, for limits on the whole pod */
     struct pl_trend trend;
     struct pl_marks marks;
+    int64_t excused_peak; /* reached in another mode than observe, or behind a blocker */
 };
 
 struct pl_pending_survey;
@@ -67,6 +68,8 @@ void pl_account_sweep(struct pl_account *account);
 int pl_account_read(struct pl_account *account);
 /* Moves the gauges' marks to where the judge wants them. */
 int pl_account_arm(struct pl_account *account, const struct pl_case *pod);
+/* How far a part can grow before one of the pod's fences stops it, or PL_UNLIMITED. */
+int64_t pl_account_room(const struct pl_account *account, const struct pl_part *part, bool inodes);
 /* Adds a sample to every trend. */
 void pl_account_sample(struct pl_account *account, int64_t now_ns);
 

@@ -69,6 +69,7 @@ struct pl_resident {
     struct pl_pod *pod;
     struct pl_limits limits;
     struct pl_containers containers;
+    int64_t container_found_ns; /* the latest */
     struct pl_account *account; /* NULL once the pod has ended, or if the node cannot be read */
     struct pl_eviction eviction;
     struct event *timer; /* for a review before the next tick */
@@ -129,6 +130,7 @@ struct pl_agent {
 struct pl_resident *pl_resident_find(const struct pl_agent *agent, const char *uid);
 int pl_resident_put(struct pl_agent *agent, const pl_json *object);
 void pl_resident_remove(struct pl_resident *resident);
+/* Does nothing if it has the container already. */
 void pl_resident_add_container(struct pl_resident *resident, const struct pl_container *container);
 void pl_resident_remove_container(struct pl_resident *resident,
                                   const struct pl_container *container);

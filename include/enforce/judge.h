@@ -10,6 +10,7 @@ struct pl_reading {
     int64_t used;
     bool fired; /* the fence has killed for this limit */
     int64_t fired_at;
+    int64_t peak; /* while it was observed and had no blocker, or 0 */
 };
 
 struct pl_case {

@@ -18,11 +18,16 @@ struct pl_pressure {
 struct pl_suspect {
     const char *uid;
     int64_t used;
-    int64_t growth_per_second;
-    int64_t request; /* 0 for inodes */
+    int64_t growth_per_second; /* that can last: see pl_relief_lasting_growth() */
+    int64_t request;           /* 0 for inodes */
     int64_t priority;
-    bool evictable; /* not exempt, and without a blocker */
+    bool evictable;                    /* not exempt, and without a blocker */
+    int64_t passing_growth_per_second; /* the rest, which its own limits will end */
 };
+
+/* The part of a pace that can be kept up until the horizon, with `room` left before a fence. */
+int64_t pl_relief_lasting_growth(const struct pl_pressure *pressure, int64_t per_second,
+                                 int64_t room);
 
 /* Whether it is filling, and will be within 1% of the threshold by the horizon. */
 bool pl_pressure_is_building(const struct pl_pressure *pressure);

@@ -133,9 +133,10 @@ static int set_gauges(struct pl_account *account)
 }
 
 /* The pod's two limits share a gauge and its latch: the figures say which of them was passed. */
-static struct pl_reading read_limit(const struct pl_limit *limit, struct pl_gauge *gauge)
+static struct pl_reading read_limit(const struct pl_limit *limit,
+                                    const struct pl_watermark *watermark)
 {
-    struct pl_gauge_reading now = pl_gauge_read(gauge);
+    struct pl_gauge_reading now = pl_gauge_read(watermark->gauge);
     bool inodes = limit->cause == PL_CAUSE_INODES;
     int64_t fired_at = inodes ? now.fired_inodes : now.fired_bytes;
 
@@ -143,6 +144,7 @@ static struct pl_reading read_limit(const struct pl_limit *limit, struct pl_gaug
         .used = inodes ? now.inodes : now.bytes,
         .fired = now.fired && fired_at > limit->value,
         .fired_at = fired_at,
+        .peak = !inodes && now.peak_bytes > watermark->excused_peak ? now.peak_bytes : 0,
     };
 }
 
@@ -151,7 +153,7 @@ int pl_account_read(struct pl_account *account)
     int r = account->gauges_stale ? set_gauges(account) : 0;
 
     for (size_t i = 0; i < account->limits->count; i++) {
-        account->readings[i] = read_limit(&account->limits->items[i], account->watermarks[i].gauge);
+        account->readings[i] = read_limit(&account->limits->items[i], &account->watermarks[i]);
         /* A gauge that could not be set may still hold an exited container. */
         if (r < 0)
             account->readings[i].used = 0;
@@ -165,8 +167,25 @@ int pl_account_arm(struct pl_account *account, const struct pl_case *pod)
         struct pl_marks marks = pl_judge_marks(pod, i), *old = &account->watermarks[i].marks;
         account->gauges_stale |= marks.wake != old->wake || marks.fence != old->fence;
         *old = marks;
+        if (account->readings[i].peak > 0 &&
+            (pod->policy.mode != PL_MODE_OBSERVE || pod->policy.blocker))
+            account->watermarks[i].excused_peak = account->readings[i].peak;
     }
     return account->gauges_stale ? set_gauges(account) : 0;
+}
+
+int64_t pl_account_room(const struct pl_account *account, const struct pl_part *part, bool inodes)
+{
+    int64_t room = PL_UNLIMITED;
+
+    for (size_t i = 0; i < account->limits->count; i++) {
+        const struct pl_limit *limit = &account->limits->items[i];
+        int64_t fence = account->watermarks[i].marks.fence;
+        if (fence != PL_UNLIMITED && (limit->cause == PL_CAUSE_INODES) == inodes &&
+            pl_part_share(part, limit->cause, limit->subject, account->counting) != PL_SHARE_NONE)
+            room = pl_min(room, fence - account->readings[i].used);
+    }
+    return room;
 }
 
 void pl_account_sample(struct pl_account *account, int64_t now_ns)

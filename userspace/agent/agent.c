@@ -114,13 +114,10 @@ static int watch_cluster(struct pl_agent *agent)
 
 /* ---- From the node ---- */
 
-static struct pl_resident *owner_of(const struct pl_agent *agent,
-                                    const struct pl_container *container)
+/* Several pods can, since two mirror pods can stand for one static pod. */
+static bool owns(const struct pl_resident *resident, const struct pl_container *container)
 {
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
-        if (pl_text_equal(each->pod->node_uid, container->pod_uid))
-            return each;
-    return NULL;
+    return pl_text_equal(resident->pod->node_uid, container->pod_uid);
 }
 
 /* Layers come and go, but the directory that holds them lasts. */
@@ -134,10 +131,10 @@ static void note_layer_path(struct pl_agent *agent, const char *upperdir)
 static void container_started(const struct pl_container *container, void *context)
 {
     struct pl_agent *agent = context;
-    struct pl_resident *resident = owner_of(agent, container);
 
-    if (resident)
-        pl_resident_add_container(resident, container);
+    for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
+        if (owns(each, container))
+            pl_resident_add_container(each, container);
     if (!agent->layer_path && container->upperdir)
         note_layer_path(agent, container->upperdir);
 }
@@ -145,9 +142,8 @@ static void container_started(const struct pl_container *container, void *contex
 static void container_exited(const struct pl_container *container, void *context)
 {
     struct pl_agent *agent = context;
-    /* Every match, since two mirror pods can stand for one static pod. */
     for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
-        if (pl_text_equal(each->pod->node_uid, container->pod_uid))
+        if (owns(each, container))
             pl_resident_remove_container(each, container);
 }
 

@@ -16,9 +16,12 @@
 #define FIRST_BACKOFF_NS (100 * PL_MILLISECOND)
 #define MAX_BACKOFF_NS (5 * PL_SECOND)
 #define MAX_RETRY_AFTER_NS (30 * PL_SECOND)
-#define SPARED_NS PL_SECOND /* lets a watch that lags behind the recheck catch up */
+/* Lets a watch that lags behind the recheck catch up, and keeps a pod that hovers at its limit from
+ * having its files walked without pause. */
+#define SPARED_NS PL_SECOND
 #define SURVEY_LIFE_NS (10 * PL_SECOND)
-#define KILL_PERIOD_NS (100 * PL_MILLISECOND)
+#define MIN_KILL_PERIOD_NS (5 * PL_MILLISECOND)
+#define MAX_KILL_PERIOD_NS (100 * PL_MILLISECOND)
 
 #define MAX_STATUS_ATTEMPTS 8
 #define WATCH_LAG_NS (5 * PL_SECOND)
@@ -55,6 +58,8 @@ static void spare(struct pl_resident *resident, const char *reason)
     resident->agent->counters.spared_total++;
     rest(&resident->eviction);
     resident->eviction.method = resident->agent->options->method;
+    resident->eviction.not_before_ns = pl_monotonic_ns() + SPARED_NS;
+    pl_timer_start(resident->timer, SPARED_NS);
 }
 
 static const char *why_spared(const struct pl_decision *decision)
@@ -176,7 +181,6 @@ static void answered(const struct pl_kube_response *response, void *context)
         accept_eviction(eviction);
     } else {
         spare(resident, "it is gone");
-        eviction->not_before_ns = pl_monotonic_ns() + SPARED_NS;
     }
     pl_resident_review(resident);
 }
@@ -254,7 +258,6 @@ static void rechecked(int error, const struct pl_facts *facts, void *context)
     } else if (decision.action < PL_ACTION_OBSERVE ||
                (decision.action == PL_ACTION_OBSERVE && eviction->observed)) {
         spare(resident, facts ? why_spared(&decision) : "it is gone or was replaced");
-        eviction->not_before_ns = pl_monotonic_ns() + SPARED_NS;
     } else if (note_findings(resident, &decision, false) < 0) {
         try_later(resident, 0);
     } else if (decision.action == PL_ACTION_OBSERVE) {
@@ -349,6 +352,14 @@ static void hold(struct pl_resident *resident, bool running)
     }
 }
 
+/* The kubelet may restart a container before it learns of the eviction. One that has just been
+ * found is some tens of milliseconds from its first instruction, and should not get there. */
+static int64_t kill_period(const struct pl_resident *resident)
+{
+    int64_t age_ns = pl_monotonic_ns() - resident->container_found_ns;
+    return pl_max(MIN_KILL_PERIOD_NS, pl_min(age_ns / 16, MAX_KILL_PERIOD_NS));
+}
+
 void pl_evictor_advance(struct pl_resident *resident, const struct pl_decision *decision)
 {
     struct pl_eviction *eviction = &resident->eviction;
@@ -365,7 +376,7 @@ void pl_evictor_advance(struct pl_resident *resident, const struct pl_decision *
         hold(resident, running);
     record_when_complete(resident);
     if (running)
-        pl_timer_start(resident->timer, KILL_PERIOD_NS);
+        pl_timer_start(resident->timer, kill_period(resident));
 }
 
 int pl_evictor_inherit(struct pl_resident *resident)

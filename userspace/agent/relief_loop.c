@@ -54,7 +54,8 @@ static bool lies_on(const struct pl_holding *holding, const struct pl_report_fil
 }
 
 static struct pl_suspect suspect_of(const struct pl_resident *resident,
-                                    const struct pl_report_filesystem *disk, bool inodes)
+                                    const struct pl_report_filesystem *disk,
+                                    const struct pl_pressure *pressure, bool inodes)
 {
     struct pl_suspect suspect = {
         .uid = resident->uid,
@@ -67,7 +68,11 @@ static struct pl_suspect suspect_of(const struct pl_resident *resident,
         if (!lies_on(holding, disk))
             continue;
         suspect.used += inodes ? usage.inodes : usage.bytes;
-        suspect.growth_per_second += pl_trend_rate(inodes ? &holding->inodes : &holding->bytes);
+        int64_t growth = pl_trend_rate(inodes ? &holding->inodes : &holding->bytes);
+        int64_t lasting = pl_relief_lasting_growth(
+            pressure, growth, pl_account_room(resident->account, &holding->part, inodes));
+        suspect.growth_per_second += lasting;
+        suspect.passing_growth_per_second += growth - lasting;
     }
     return suspect;
 }
@@ -98,7 +103,8 @@ static const struct pl_suspect *choose(struct pl_agent *agent, size_t index, enu
         struct pl_suspect *suspect = PL_APPEND(lineup->suspects, lineup->count);
         if (!suspect)
             return NULL;
-        *suspect = suspect_of(each, filesystem_at(agent, index), cause == PL_CAUSE_NODE_INODES);
+        *suspect =
+            suspect_of(each, filesystem_at(agent, index), &pressure, cause == PL_CAUSE_NODE_INODES);
         bool has_facts = facts && pl_text_equal(facts->pod->uid, each->uid);
         suspect->evictable =
             suspect->growth_per_second > 0 && is_evictable(each, has_facts ? facts : NULL);

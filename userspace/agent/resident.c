@@ -204,6 +204,10 @@ bool pl_resident_stop(struct pl_resident *resident)
 
 void pl_resident_add_container(struct pl_resident *resident, const struct pl_container *container)
 {
+    for (size_t i = 0; i < resident->containers.count; i++)
+        if (resident->containers.items[i] == container)
+            return;
+
     const struct pl_container **slot =
         PL_APPEND(resident->containers.items, resident->containers.count);
     if (!slot) {
@@ -211,6 +215,7 @@ void pl_resident_add_container(struct pl_resident *resident, const struct pl_con
         return;
     }
     *slot = container;
+    resident->container_found_ns = pl_monotonic_ns();
     name_cgroup(resident, container);
     locate(resident);
     pl_resident_review(resident);

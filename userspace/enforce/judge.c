@@ -29,12 +29,17 @@ static int64_t threshold(const struct pl_case *pod, size_t i)
     return pl_max(limit, pl_min(pl_add_saturating(limit, limit), node_is_full_at));
 }
 
+static int64_t threshold_with_slack(const struct pl_case *pod, size_t i)
+{
+    return pl_add_saturating(threshold(pod, i),
+                             counts_inodes(pod, i) ? SLACK_INODES : pod->slack_bytes);
+}
+
 static int64_t fence(const struct pl_case *pod, size_t i)
 {
     if (!is_judged(pod) || pod->policy.mode != PL_MODE_ENFORCE)
         return PL_UNLIMITED;
-    return pl_add_saturating(threshold(pod, i),
-                             counts_inodes(pod, i) ? SLACK_INODES : pod->slack_bytes);
+    return threshold_with_slack(pod, i);
 }
 
 static int64_t warning_level(const struct pl_case *pod, size_t i)
@@ -51,6 +56,9 @@ static int64_t usage(const struct pl_case *pod, size_t i)
     const struct pl_reading *readings = pod->readings;
     int64_t used = readings[i].fired ? readings[i].fired_at : readings[i].used;
 
+    /* However brief, a burst that a fence would have latched is owed its record. */
+    if (pod->policy.mode == PL_MODE_OBSERVE && readings[i].peak > threshold_with_slack(pod, i))
+        used = pl_max(used, readings[i].peak);
     if (pod->limits->items[i].cause == PL_CAUSE_POD)
         for (size_t j = 0; j < pod->limits->count; j++)
             if (readings[j].fired && pod->limits->items[j].cause == PL_CAUSE_CONTAINER)

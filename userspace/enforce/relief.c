@@ -21,30 +21,39 @@ bool pl_pressure_is_building(const struct pl_pressure *pressure)
                pl_add_saturating(pressure->threshold, margin(pressure));
 }
 
+int64_t pl_relief_lasting_growth(const struct pl_pressure *pressure, int64_t per_second,
+                                 int64_t room)
+{
+    if (by_horizon(pressure, per_second) <= room)
+        return per_second;
+    return pl_min(per_second,
+                  (int64_t)((__int128)pl_max(room, 0) * PL_SECOND / pressure->horizon_ns));
+}
+
 struct growth {
     int64_t total;
-    int64_t pods;
+    int64_t fastest;
+    int64_t passing;
 };
 
 static struct growth growth_of(const struct pl_suspect *pods, size_t count)
 {
     struct growth growth = { 0 };
     for (size_t i = 0; i < count; i++) {
-        if (pods[i].growth_per_second > 0) {
-            growth.total = pl_add_saturating(growth.total, pods[i].growth_per_second);
-            growth.pods++;
-        }
+        growth.total = pl_add_saturating(growth.total, pl_max(pods[i].growth_per_second, 0));
+        growth.fastest = pl_max(growth.fastest, pods[i].growth_per_second);
+        growth.passing = pl_add_saturating(growth.passing, pods[i].passing_growth_per_second);
     }
     return growth;
 }
 
-/* Evicting it must help: it grows at half the pace of the average grower or more, and by the
- * horizon it holds at least the margin. So a bystander does not go in place of a blocked hog. */
+/* Evicting it must help: it grows at half the pace of the fastest pod or more, and by the horizon
+ * it holds at least the margin. So a bystander goes neither before a hog nor in place of one. */
 static bool qualifies(const struct pl_pressure *pressure, const struct pl_suspect *pod,
                       struct growth all)
 {
     return pod->evictable && pod->growth_per_second > 0 &&
-           (__int128)pod->growth_per_second * 2 * all.pods >= all.total &&
+           (__int128)pod->growth_per_second * 2 >= all.fastest &&
            pod->used + by_horizon(pressure, pod->growth_per_second) >= margin(pressure);
 }
 
@@ -63,7 +72,9 @@ const struct pl_suspect *pl_relief_choose(const struct pl_pressure *pressure,
                                           const char *chosen)
 {
     struct growth all = growth_of(pods, count);
-    if (!pl_pressure_is_building(pressure) || all.total < pressure->growth_per_second / 2)
+    struct pl_pressure lasting = *pressure;
+    lasting.growth_per_second -= all.passing;
+    if (!pl_pressure_is_building(&lasting) || all.total < lasting.growth_per_second / 2)
         return NULL;
 
     const struct pl_suspect *first = NULL;

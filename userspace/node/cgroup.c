@@ -5,7 +5,9 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/number.h"
@@ -15,6 +17,7 @@
 /* A container that manages its own cgroups chooses their depth. Its first process takes the rest of
  * its PID namespace with it anyway. */
 #define MAX_KILL_DEPTH 16
+#define KILL_BATCH 256 /* descriptors open at once */
 
 /* "a-b.slice:prefix:name" is /a.slice/a-b.slice/prefix-name.scope. */
 static int expand_systemd(const char *text, char **ret)
@@ -67,25 +70,86 @@ int pl_cgroup_pod_uid(const char *path, char **ret)
     return 0;
 }
 
-static int kill_members(int cgroup_fd)
+struct members {
+    pid_t *pids; /* sorted */
+    size_t count;
+};
+
+static void members_done(struct members *members)
 {
-    PL_AUTO(pl_freep) char *pids = NULL;
-    int r = pl_file_read(cgroup_fd, "cgroup.procs", MAX_PROCS_SIZE, &pids, NULL);
+    free(members->pids);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+/* A cgroup that has been removed, or a threaded one, has none. */
+static int read_members(int cgroup_fd, struct members *members)
+{
+    PL_AUTO(pl_freep) char *text = NULL;
+    int r = pl_file_read(cgroup_fd, "cgroup.procs", MAX_PROCS_SIZE, &text, NULL);
     if (r < 0)
         return r == -ENOMEM ? r : 0;
 
-    int killed = 0;
-    for (char *rest = pids, *line; (line = strsep(&rest, "\n"));) {
-        /* A task outside our PID namespace reads as 0, which to kill() means our own group. */
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        /* A task outside our PID namespace reads as 0. */
         pid_t pid = (pid_t)strtol(line, NULL, 10);
         if (pid <= 1 || pid == getpid())
             continue;
-        if (kill(pid, SIGKILL) == 0)
+        pid_t *slot = PL_APPEND(members->pids, members->count);
+        if (!slot)
+            return -ENOMEM;
+        *slot = pid;
+    }
+    if (members->count > 0)
+        qsort(members->pids, members->count, sizeof(pid_t), compare_pids);
+    return 0;
+}
+
+static bool is_member(const struct members *members, pid_t pid)
+{
+    return members->count > 0 &&
+           bsearch(&pid, members->pids, members->count, sizeof(pid), compare_pids);
+}
+
+/* A PID can pass to a stranger once it has been read. So each process is pinned by a descriptor,
+ * and signalled only if the cgroup lists it after that. */
+static int kill_batch(int cgroup_fd, const pid_t *pids, size_t count)
+{
+    PL_AUTO(members_done) struct members still = { 0 };
+    int pidfds[KILL_BATCH], killed = 0, error = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        pidfds[i] = (int)syscall(SYS_pidfd_open, pids[i], 0);
+        if (pidfds[i] < 0 && errno != ESRCH)
+            error = -errno;
+    }
+    int r = read_members(cgroup_fd, &still);
+    for (size_t i = 0; i < count; i++) {
+        PL_AUTO(pl_closep) int pidfd = pidfds[i];
+        if (r < 0 || pidfd < 0 || !is_member(&still, pids[i]))
+            continue;
+        if (syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0) == 0)
             killed++;
         else if (errno != ESRCH)
-            r = -errno;
+            error = -errno;
     }
-    return r ?: killed;
+    return r ?: error ?: killed;
+}
+
+static int kill_members(int cgroup_fd)
+{
+    PL_AUTO(members_done) struct members members = { 0 };
+    int killed = read_members(cgroup_fd, &members);
+
+    for (size_t i = 0; killed >= 0 && i < members.count; i += KILL_BATCH) {
+        size_t left = members.count - i;
+        int r = kill_batch(cgroup_fd, members.pids + i, left < KILL_BATCH ? left : KILL_BATCH);
+        killed = r < 0 ? r : killed + r;
+    }
+    return killed;
 }
 
 static int kill_tree(int parent_fd, const char *name, int depth)

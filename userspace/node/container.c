@@ -9,7 +9,8 @@
 #include "kube/pod.h"
 #include "node/cgroup.h"
 
-#define MAX_CONFIG_SIZE (8 * PL_MIB)
+/* The kernel lets a process have 6 MiB of environment, and JSON can spell a byte with six. */
+#define MAX_CONFIG_SIZE (40 * PL_MIB)
 
 /* containerd: STATE/io.containerd.runtime.v2.task/k8s.io/ID/{rootfs,config.json,init.pid} */
 #define CONTAINERD_TASKS "/io.containerd.runtime.v2.task/k8s.io/"

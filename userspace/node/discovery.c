@@ -156,7 +156,8 @@ static void settle(struct pl_discovery *discovery, struct root *root, const stru
     PL_AUTO(pl_container_freep) struct pl_container *container = NULL;
     int r = pl_container_load(&discovery->host, mount, &container);
 
-    root->settled = r == 0 || r == -EINVAL || pl_monotonic_ns() - root->found_ns > PATIENCE_NS;
+    root->settled =
+        r == 0 || r == -EINVAL || r == -EFBIG || pl_monotonic_ns() - root->found_ns > PATIENCE_NS;
     if (r < 0 && root->settled)
         pl_log(r == -EINVAL || r == -ENOENT ? PL_LOG_DEBUG : PL_LOG_WARNING, r,
                "%s: no pod's container found, so it is not measured", root->point);

@@ -62,6 +62,10 @@ static void gives_each_verdict(void **state)
         { { { 200 } }, blocked, { PL_ACTION_DEFER, VOLUME, 200 } },
         { { { 201 } }, blocked, { PL_ACTION_EVICT, VOLUME, 201 } },
         { { { 150 }, { 0 }, { 1201 } }, blocked, { PL_ACTION_EVICT, CONTAINER, 1201 } },
+        /* A past burst counts only where it stands in for the latch. */
+        { { { 0, .peak = 109 } }, observe, { PL_ACTION_OBSERVE, VOLUME, 109 } },
+        { { { 0, .peak = 108 } }, observe, { PL_ACTION_NONE } },
+        { { { 0, .peak = 900 } }, enforce, { PL_ACTION_NONE } },
         /* The latch outlives freed space, a new blocker and a change of mode. */
         { { { 0, true, 109 } }, blocked, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
         { { { 0, true, 109 } }, observe, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },

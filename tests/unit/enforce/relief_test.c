@@ -44,6 +44,12 @@ static void chooses_the_pod_that_fills_the_disk(void **state)
           NULL,
           "nobody",
           { { "logger", 9000, 20, 0, 0, true }, { "hog", 2000, 980, 0, 0, false } } },
+        { "a slow writer stays, however many others trickle",
+          NULL,
+          "hog",
+          { { "slow", 9000, 200, 0, 0, true },
+            { "hog", 2000, 799, 0, 0, true },
+            { "logger", 10, 1, 0, 0, true } } },
         { "pods are not what fills the disk",
           NULL,
           "nobody",
@@ -90,6 +96,24 @@ static void spares_a_pod_too_small_to_help(void **state)
     assert_non_null(pl_relief_choose(&pressure, &logger, 1, NULL));
 }
 
+static const struct pl_suspect *choose_with_room(struct pl_suspect *writer, int64_t room)
+{
+    struct pl_pressure pressure = filling_at(1000);
+    writer->growth_per_second = pl_relief_lasting_growth(&pressure, 1000, room);
+    writer->passing_growth_per_second = 1000 - writer->growth_per_second;
+    return pl_relief_choose(&pressure, writer, 1, NULL);
+}
+
+static void spares_a_pod_whose_limit_comes_before_the_threshold(void **state)
+{
+    struct pl_suspect writer = { "writer", .used = 5000, .evictable = true };
+
+    assert_null(choose_with_room(&writer, -1));
+    assert_null(choose_with_room(&writer, 2000));
+    assert_non_null(choose_with_room(&writer, 2010));
+    assert_non_null(choose_with_room(&writer, INT64_MAX));
+}
+
 static void a_trend_follows_growth_and_forgets_it(void **state)
 {
     struct pl_trend trend = { 0 };
@@ -115,6 +139,7 @@ int main(void)
         cmocka_unit_test(pressure_needs_growth_that_arrives_in_time),
         cmocka_unit_test(chooses_the_pod_that_fills_the_disk),
         cmocka_unit_test(spares_a_pod_too_small_to_help),
+        cmocka_unit_test(spares_a_pod_whose_limit_comes_before_the_threshold),
         cmocka_unit_test(a_trend_follows_growth_and_forgets_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -129,12 +129,47 @@ static void kills_a_cgroups_whole_tree_and_nothing_else(void **state)
     assert_int_equal(WTERMSIG(status), SIGKILL);
 }
 
+/* The list is a pipe, so that it can change between being read and being acted on. */
+static void spares_a_process_that_took_over_a_listed_pid(void **state)
+{
+    const struct fixture *fixture = *state;
+    pid_t stranger = spawn_idler();
+    int status;
+
+    fixture_run(
+        fixture,
+        "mkfifo cgroup.procs; : >empty; { echo %d; mv empty cgroup.procs; } >cgroup.procs &",
+        stranger);
+    assert_int_equal(pl_cgroup_kill(fixture->root), 0);
+    assert_ok(kill(stranger, SIGTERM));
+    assert_int_equal(waitpid(stranger, &status, 0), stranger);
+    assert_int_equal(WTERMSIG(status), SIGTERM);
+}
+
+/* An environment of 2 MiB is 12 MiB of JSON if each character needs an escape. */
+static void finds_a_container_with_a_huge_environment(void **state)
+{
+    struct watcher watcher = { 0 };
+    start_watching(*state, &watcher);
+
+    put_crio_bundle(*state, "1a", "c1", "app", POD_SLICE ":crio:c1");
+    fixture_run(*state,
+                "head -c 12M /dev/zero | tr '\\0' ' ' >>." CRIO_BUNDLES "/c1/userdata/config.json");
+    mount_layer(*state, "1a");
+    assert_ok(pl_discovery_update(watcher.discovery));
+    fixture_run(*state, "umount " LAYERS "/1a/merged");
+    assert_string_equal(watcher.news, "+app");
+    pl_discovery_free(watcher.discovery);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_NODE(follows_mounts_and_late_bundles),
         ON_NODE(a_container_ends_with_its_process_though_its_root_stays),
         ON_NODE(kills_a_cgroups_whole_tree_and_nothing_else),
+        ON_NODE(spares_a_process_that_took_over_a_listed_pid),
+        ON_NODE(finds_a_container_with_a_huge_environment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
