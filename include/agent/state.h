@@ -70,6 +70,7 @@ struct pl_resident {
     struct pl_limits limits;
     struct pl_containers containers;
     int64_t container_found_ns; /* the latest */
+    bool fence_is_narrow;       /* it signals one container, not the whole pod */
     struct pl_account *account; /* NULL once the pod has ended, or if the node cannot be read */
     struct pl_eviction eviction;
     struct event *timer; /* for a review before the next tick */

@@ -1,7 +1,7 @@
 #!/bin/bash
 # How often the fence is armed by a container's first write. The container's first process writes
 # 64 KiB at a time, at full speed, against a limit of 100Ki with no slack: an armed fence kills it
-# in its second write.
+# in its second write. The kubelet has no fence to compare with.
 #
 #   TRIALS=10 tests/bench/arming_bench.sh
 . "$(dirname "$0")/cluster.sh"
@@ -20,11 +20,12 @@ start_trial() {
 # report PLACE HOW
 report() {
     local trial
-    row "$1, started $2" "$(for trial in $(seq "$TRIALS"); do
+    for trial in $(seq "$TRIALS"); do
         wait_until has_event "$1-$trial" Evicted
         written "$1-$trial"
-    done | awk '{ armed += $1 <= 131072; most = $1 > most ? $1 : most } END {
-        printf "armed by the first write in %d of %d; at most %.2f MiB written", armed, NR, most / 1048576 }')"
+    done >"$SCRATCH/bytes"
+    row "$1, started $2" "armed in $(awk '$1 <= 131072' "$SCRATCH/bytes" | wc -l) of $TRIALS; $(
+        spread "$SCRATCH/bytes" "$MiB" MiB) written"
 }
 
 test_one_at_a_time() {

@@ -1,82 +1,82 @@
 #!/bin/bash
-# From passing a limit of 100Mi to the writer's death, and the bytes written meanwhile, beside the
-# stock kubelet on the same node. The figures are the writer's own. The kubelet's trials run in an
-# observed namespace, side by side and started apart, so that they meet its walks at different
-# points. There a full-speed writer stops at 2 GiB, to spare the disk.
+# From passing a limit to the writer's death, and the bytes written meanwhile, beside the stock
+# kubelet on the same node. The figures are the writer's own. The kubelet's trials run in an
+# observed namespace, side by side and spread over a minute, so that they meet its walks at
+# different points. A full-speed writer stops at 1 GiB, to spare the disk, and waits for its death.
 #
-#   TRIALS=5 KUBELET_TRIALS=3 tests/bench/eviction_bench.sh [CASE...]
+#   TRIALS=5 KUBELET_TRIALS=3 tests/bench/eviction_bench.sh
 . "$(dirname "$0")/cluster.sh"
-use_lab --disk-size 32G
+use_lab --disk-size 40G
 lab install >/dev/null
 
 readonly TRIALS=${TRIALS:-5} KUBELET_TRIALS=${KUBELET_TRIALS:-3}
-readonly LIMIT_MIB=100 FLAT_OUT_MIB=2048
-export WAIT_SECONDS=300
-declare -rA FILE=([emptydir]=/data/big [layer]=/tmp/big)
+readonly PLACES=(emptydir layer logs) RATES=(20 0) # MiB a second; 0 is full speed
+declare -rA FILE=([emptydir]=/data/big [layer]=/tmp/big [logs]=-)
+# Rotation keeps logs under 50Mi. The runtime adds 40 bytes to each line of 1,024.
+declare -rA LIMIT=([emptydir]=100Mi [layer]=100Mi [logs]=5Mi)
+declare -rA MARK_KIB=([emptydir]=102400 [layer]=102400 [logs]=$((5120 * 1024 / 1064)))
+export WAIT_SECONDS=400
 
-# start_trial PLACE MIB_PER_SECOND NUMBER: 0 is full speed.
+# start_trial WHO PLACE RATE NUMBER
 start_trial() {
-    local filter="main |= limit(\"${LIMIT_MIB}Mi\")" size=$(($2 ? 8192 : FLAT_OUT_MIB))
-    [[ $1 != emptydir ]] || filter=$(sized "${LIMIT_MIB}Mi")
-    create_hog "$1-$2-$3" "hog -r $2 -m $((LIMIT_MIB * 1024)) ${FILE[$1]} $size" "$filter"
+    local filter="main |= limit(\"${LIMIT[$2]}\")"
+    [[ $2 != emptydir ]] || filter=$(sized "${LIMIT[$2]}")
+    create_hog "$1-$2-$3-$4" "hog -r $3 -m ${MARK_KIB[$2]} ${FILE[$2]} $(($3 ? 8192 : 1024))" "$filter"
 }
 
-# report WHO PLACE MIB_PER_SECOND
-report() {
-    local files=("$SCRATCH/$2-$3-"*/written) pace="$3 MiB/s" time bytes
-    (($3)) || pace="full speed"
-    time=$(awk '{ print $2 }' "${files[@]}" | spread 1000 ms)
-    bytes=$(awk -v limit=$((LIMIT_MIB * MiB)) '{ print $1 - limit }' "${files[@]}" | spread "$MiB" MiB)
-    row "$1, $2, $pace, ${#files[@]} trials" "dead after $time; past the limit $bytes"
-}
-
-test_plimsoll() {
+# One at a time, since writers would slow each other.
+run_plimsoll() {
     local place rate trial
-    for place in emptydir layer; do
-        for rate in 20 0; do
-            for trial in $(seq "$TRIALS"); do
-                start_trial "$place" "$rate" "$trial"
-                # Full-speed writers would slow each other.
-                ((rate)) || wait_until has_event "$place-$rate-$trial" Evicted
+    for trial in $(seq "$TRIALS"); do
+        for place in "${PLACES[@]}"; do
+            for rate in "${RATES[@]}"; do
+                start_trial plimsoll "$place" "$rate" "$trial"
+                assert_json "$(record "plimsoll-$place-$rate-$trial")" '.outcome == "evicted"'
             done
-            for trial in $(seq "$TRIALS"); do
-                assert_json "$(record "$place-$rate-$trial")" '.outcome == "evicted"'
-            done
-            report Plimsoll "$place" "$rate"
         done
     done
 }
 
-# Rotation keeps logs under 50Mi, so their limit is lower. The runtime adds a prefix to each line,
-# so the bytes are from the agent's record.
-test_plimsoll_on_logs() {
-    local rate trial
-    for rate in 20 0; do
-        for trial in $(seq "$TRIALS"); do
-            create_hog "logs-$rate-$trial" "sleep 1; hog -r $rate - 4096" 'main |= limit("5Mi")'
-            record "logs-$rate-$trial" | jq '.used - .limit' >>"$SCRATCH/logs-$rate"
-        done
-        row "Plimsoll, logs, $( ((rate)) && echo "$rate MiB/s" || echo full speed), $TRIALS trials" \
-            "past the limit when killed $(spread "$MiB" MiB <"$SCRATCH/logs-$rate")"
-    done
-}
-
-test_kubelet() {
+run_kubelet() {
     local place rate trial
     label_namespace plimsoll.dev/mode=observe
     for trial in $(seq "$KUBELET_TRIALS"); do
-        ((trial == 1)) || sleep 11
-        for place in emptydir layer; do
-            start_trial "$place" 20 "$trial"
-            start_trial "$place" 0 "$trial"
+        ((trial == 1)) || sleep $((60 / KUBELET_TRIALS + 1))
+        for place in "${PLACES[@]}"; do
+            for rate in "${RATES[@]}"; do
+                start_trial kubelet "$place" "$rate" "$trial"
+            done
         done
     done
     wait_until prints true field pods 'all(.items[]; .status.reason == "Evicted")'
-    for place in emptydir layer; do
-        for rate in 20 0; do
-            report kubelet "$place" "$rate"
+    wait_until refute pgrep --exact hog
+}
+
+# report PLACE RATE
+report() {
+    local who pace="$2 MiB/s"
+    (($2)) || pace="full speed"
+    for who in plimsoll kubelet; do
+        awk '{ print $2 }' "$SCRATCH/$who-$1-$2-"*/written >"$SCRATCH/$who.us"
+        awk -v mark=$((MARK_KIB[$1] * KiB)) '{ print $1 - mark }' "$SCRATCH/$who-$1-$2-"*/written \
+            >"$SCRATCH/$who.bytes"
+    done
+    row "$1, $pace: crossing to dead" "$(spread "$SCRATCH/plimsoll.us" 1000 ms); kubelet $(
+        spread "$SCRATCH/kubelet.us" 1000000 s); $(ratio "$SCRATCH"/{kubelet,plimsoll}.us) times sooner"
+    row "$1, $pace: past the limit" "$(spread "$SCRATCH/plimsoll.bytes" "$MiB" MiB); kubelet $(
+        spread "$SCRATCH/kubelet.bytes" "$MiB" MiB)"
+}
+
+test_crossing_to_dead() {
+    local place rate
+    run_plimsoll
+    run_kubelet
+    row "Trials for each row" "$TRIALS; kubelet $KUBELET_TRIALS"
+    for place in "${PLACES[@]}"; do
+        for rate in "${RATES[@]}"; do
+            report "$place" "$rate"
         done
     done
 }
 
-run_cases test_plimsoll test_plimsoll_on_logs test_kubelet
+run_cases test_crossing_to_dead

@@ -1,18 +1,28 @@
 #!/bin/bash
-# The agent's memory with many pods, each with an emptyDir, a limit and a running container.
+# The agent's memory with many pods, each with an emptyDir, a limit and a running container, beside
+# the kubelet's. The samples are 2 s apart, and each follows a scrape of the agent's metrics.
 #
-#   PODS=250 tests/bench/pods_bench.sh
+#   PODS=250 SAMPLES=5 tests/bench/pods_bench.sh
 . "$(dirname "$0")/cluster.sh"
 use_lab
 lab install >/dev/null
 
-readonly PODS=${PODS:-250}
+readonly PODS=${PODS:-250} SAMPLES=${SAMPLES:-5}
 export WAIT_SECONDS=900
 
 report() {
-    local pid
-    pid=$(agent_pid)
-    row "Agent memory with $1 pods" "$(status_kib "$pid" VmRSS) KiB resident, $(status_kib "$pid" RssAnon) KiB of it anonymous"
+    local agent kubelet _
+    agent=$(agent_pid) kubelet=$(lab pid kubelet)
+    for _ in $(seq "$SAMPLES"); do
+        sleep 2
+        assert_equal "$(ask_agent /metrics | tail -n 1)" 200
+        status_kib "$agent" VmRSS >>"$SCRATCH/resident-$1"
+        status_kib "$agent" RssAnon >>"$SCRATCH/anonymous-$1"
+        status_kib "$kubelet" VmRSS >>"$SCRATCH/kubelet-$1"
+    done
+    row "Resident memory with $1 pods" "$(spread "$SCRATCH/resident-$1" 1024 MiB); kubelet $(
+        spread "$SCRATCH/kubelet-$1" 1024 MiB)"
+    row "The anonymous part of that" "$(spread "$SCRATCH/anonymous-$1" 1024 MiB)"
 }
 
 has_all_running() {

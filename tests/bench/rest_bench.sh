@@ -1,15 +1,15 @@
 #!/bin/bash
 # CPU time at rest, beside the kubelet's and containerd's, with half the files in an emptyDir and
-# half in a writable layer. The kubelet walks every one to two minutes, so a short window may hold
-# one walk or none. The agent's audits are further apart than a short window: they add at most
-# 30 ms a minute, and WINDOW=3600 includes them.
+# half in a writable layer. The kubelet walks every one to two minutes, so a window may hold one
+# walk or none. The agent's audits are further apart than all the windows, and are
+# paced to take at most 30 ms a minute.
 #
-#   WINDOW=60 FILES="50000 500000" tests/bench/rest_bench.sh
+#   WINDOWS=3 WINDOW=60 FILES="50000 500000" tests/bench/rest_bench.sh
 . "$(dirname "$0")/cluster.sh"
 use_lab
 lab install >/dev/null
 
-readonly WINDOW=${WINDOW:-60} FILES=${FILES:-50000 500000}
+readonly WINDOWS=${WINDOWS:-3} WINDOW=${WINDOW:-60} FILES=${FILES:-50000 500000}
 export WAIT_SECONDS=600
 
 cpu_ns() {
@@ -25,16 +25,28 @@ add_files() {
     sync --file-system /var/lib
 }
 
-measure() {
+# Prints the microseconds a minute of the agent, and then of the kubelet and containerd together.
+measure_window() {
     local i pids=("$(agent_pid)" "$(lab pid kubelet)" "$(lab pid containerd)") used=()
     for i in "${!pids[@]}"; do
         used[i]=$(cpu_ns "${pids[i]}")
     done
     sleep "$WINDOW"
     for i in "${!pids[@]}"; do
-        used[i]=$((($(cpu_ns "${pids[i]}") - used[i]) * 60 / WINDOW / 1000000))
+        used[i]=$((($(cpu_ns "${pids[i]}") - used[i]) * 60 / WINDOW / 1000))
     done
-    row "CPU ms a minute with $1 files" "agent ${used[0]}, kubelet ${used[1]}, containerd ${used[2]}"
+    echo "${used[0]} $((used[1] + used[2]))"
+}
+
+measure() {
+    local _
+    for _ in $(seq "$WINDOWS"); do
+        measure_window
+    done >"$SCRATCH/windows"
+    cut -d ' ' -f 1 "$SCRATCH/windows" >"$SCRATCH/agent"
+    cut -d ' ' -f 2 "$SCRATCH/windows" >"$SCRATCH/peers"
+    row "CPU a minute with $1 files" "$(spread "$SCRATCH/agent" 1000 ms); kubelet and containerd $(
+        spread "$SCRATCH/peers" 1000 ms); $(ratio "$SCRATCH"/{peers,agent}) times less"
 }
 
 test_cpu_at_rest() {

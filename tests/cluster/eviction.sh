@@ -93,6 +93,11 @@ has_processes() {
     grep -qs "pod$1" /proc/[0-9]*/cgroup
 }
 
+# is_stopped NAME: no hog is at work on /data/NAME.
+is_stopped() {
+    ! pgrep --full "^hog .* /data/$1 "
+}
+
 is_cleaned_up() {
     ! has_processes "$1" && ! compgen -G "/var/lib/kubelet/pods/$1/volumes/*empty-dir/*"
 }
@@ -133,8 +138,12 @@ assert_untouched() {
     refute has_event "$1" Evicted
 }
 
+agent_lines() {
+    grep -hF -- "$1" /var/log/pods/plimsoll_plimsoll-agent-*/agent/*.log
+}
+
 agent_said() {
-    grep -qF -- "$1" /var/log/pods/plimsoll_plimsoll-agent-*/agent/*.log
+    agent_lines "$1" >/dev/null
 }
 
 # wait_for_agent POD TEXT: for a line about a pod of this case.
@@ -159,4 +168,13 @@ readonly SLOW_KUBELET='{"volumeStatsAggPeriod":"1h"}'
 
 agent_pid() {
     pgrep --full '^[^ ]*plimsoll agent'
+}
+
+freeze_agent() {
+    defer kill -CONT "$(agent_pid)"
+    kill -STOP "$(agent_pid)"
+}
+
+thaw_agent() {
+    kill -CONT "$(agent_pid)"
 }

@@ -14,10 +14,6 @@ wait_for_all() {
     kubectl wait --for condition=Ready "${@/#/pod/}" --timeout 120s
 }
 
-is_stopped() {
-    ! pgrep --full "^hog .* /data/$1 "
-}
-
 # The state that an agent leaves when it dies between the status and the kill.
 mark_as_evicted() {
     kubectl patch "pod/$1" --subresource status --patch "$(jq -n --arg uid "$(uid_of "$1")" '
@@ -68,10 +64,13 @@ test_the_fence_holds_without_the_api_server() {
     create_hog slight "$(await go); hog /data/slight 24" "$(sized 20Mi)"
     create_hog repentant "$(await go); hog -x /data/repentant 24; $(await free); rm /data/*; sleep 600" \
         "$(sized 20Mi)"
-    wait_for_all neighbour hog restarting flooder slight repentant
+    create_hog hovering "$(await go); for i in \$(seq 40); do fallocate -l 24M /data/f; sleep 0.05
+        rm /data/f; sleep 0.05; done; hog /data/hovering 1" "$(sized 20Mi)"
+    wait_for_all neighbour hog restarting flooder slight repentant hovering
 
     lab stop apiserver
-    for pod in hog restarting flooder slight repentant; do
+    local pod began=$SECONDS
+    for pod in hog restarting flooder slight repentant hovering; do
         signal "$pod" go
     done
     for pod in hog restarting flooder; do
@@ -82,6 +81,9 @@ test_the_fence_holds_without_the_api_server() {
     wait_for_agent repentant spared
     wait_until is_stopped hog
     assert_fenced hog 20
+    wait_for_written hovering 1
+    assert_between "$(agent_lines "pod $NAMESPACE/hovering: spared" | wc -l)" 0 $((SECONDS - began + 2)) \
+        "times that its files were walked"
     lab start apiserver
 
     assert_evicted restarting emptyDir
@@ -133,5 +135,45 @@ test_a_disk_that_is_completely_full() {
     assert is_untouched calm
 }
 
+# Lets a stopped agent run in short steps until it is inside the tree that `hog -d` made.
+step_into_scan() {
+    local deadline=$((SECONDS + 120))
+    until compgen -G "/proc/$1/fd/*/d/d" >/dev/null; do
+        ((SECONDS < deadline)) || fail "the agent was never seen scanning"
+        kill -CONT "$1"
+        sleep 0.005
+        kill -STOP "$1"
+    done
+}
+
+# This comes last: the kubelet may never manage to remove such a tree.
+test_odd_trees_and_a_kill_during_their_scan() {
+    local agent held
+    # Its 100,000 directories take 391 MiB.
+    create_hog deep "cd /data; hog -x -d 100000 first 1; $(await go); hog -d 100000 second 8" "$(sized 395Mi)"
+    create_hog links 'ln -s / /data/root; ln -s /var /data/var; ln -s ../../../../.. /data/up
+        ln -s loop /data/loop; hog /data/links 9' "$(sized 10Mi)"
+    create_hog slight "$(await go); hog /data/slight 24" "$(sized 20Mi)"
+    wait_for_written deep 1
+    wait_for_written links 9
+    wait_for_all deep links slight
+
+    agent=$(agent_pid)
+    freeze_agent
+    signal deep go
+    wait_for_written deep 8
+    held=$(du -sx --block-size 1 "/var/lib/kubelet/pods/$(uid_of deep)"/volumes/*empty-dir/data | cut -f 1)
+    step_into_scan "$agent"
+    signal slight go
+    wait_for_written slight 24
+    kill -KILL "$agent"
+
+    assert_evicted slight emptyDir
+    assert_json "$(record deep)" ".outcome == \"evicted\" and .used == $held"
+    wait_until refute has_processes "$(uid_of deep)"
+    assert_untouched links
+}
+
 run_cases test_a_successor_finishes_each_step test_the_fence_holds_without_the_api_server \
-    test_the_kubelet_and_containerd_restart test_a_disk_that_is_completely_full
+    test_the_kubelet_and_containerd_restart test_a_disk_that_is_completely_full \
+    test_odd_trees_and_a_kill_during_their_scan

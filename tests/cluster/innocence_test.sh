@@ -1,7 +1,7 @@
 #!/bin/bash
 # Pods that are within their limits, exempt or only observed are left alone.
 . "$(dirname "$0")/../lib/cluster.sh"
-. tests/cluster/eviction.sh
+. tests/cluster/visibility.sh
 use_lab --kubelet "$SLOW_KUBELET"
 lab install
 
@@ -69,7 +69,7 @@ test_a_static_pod() {
     local manifest=/var/lib/kubelet/static-pods/$NAMESPACE.json
     mkdir -p "$SCRATCH/static" "${manifest%/*}"
     defer rm "$manifest"
-    pod_json static "$(await go); hog -p /progress/written /data/big 40" '
+    pod_json static "$(await go); hog -x -p /progress/written /data/big 40; $(await end)" '
         .metadata.namespace = "'"$NAMESPACE"'"
         | .spec.volumes = [{name: "data", emptyDir: {sizeLimit: "10Mi"}},
                            {name: "progress", hostPath: {path: "'"$SCRATCH"'/static"}}]
@@ -81,12 +81,23 @@ test_a_static_pod() {
     assert_untouched "static-$NODE"
     wait_for_field "nodestoragereport/$NODE" \
         ".status.largestConsumers[] | select(.name == \"static-$NODE\") | .usedBytes / 1048576 | floor" 40
+
+    # Whoever may create pods may create a second mirror of it. The kubelet deletes that at once.
+    pod_json twin true '.spec.nodeName = "'"$NODE"'" | .metadata += {finalizers: ["plimsoll.dev/test"],
+        annotations: '"$(pod_field "static-$NODE" .metadata.annotations)"'}' | kubectl create -f -
+    defer kubectl patch pod/twin --type merge --patch '{"metadata":{"finalizers":null}}'
+    wait_until shows twin '.containers[0].running'
+    signal static end
+    wait_until shows twin '.containers[0].running | not'
 }
 
 test_a_copied_eviction_mark() {
     create_hog copy 'sleep 600' '.metadata.annotations["plimsoll.dev/eviction"] =
         ({uid: "another", time: "2026-01-01T00:00:00Z", cause: "pod"} | tojson)'
     wait_for_phase copy Running
+    # The API server refuses a status that was meant for an earlier pod of this name.
+    refute kubectl patch pod/copy --subresource status \
+        --patch '{"metadata":{"uid":"another"},"status":{"phase":"Failed"}}'
     holds_for 3 prints Running field pod/copy .status.phase
 }
 
@@ -107,6 +118,34 @@ test_observe_by_namespace_and_then_enforce() {
     assert_untouched watched
     label_namespace plimsoll.dev/mode=enforce
     assert_evicted watched emptyDir
+}
+
+test_observe_records_a_burst_that_is_over() {
+    label_namespace plimsoll.dev/mode=observe
+    create_hog burst "$(await go); hog -x -u /data/burst 19; sleep 600" "$(sized 10Mi)"
+    wait_until shows burst '.mode == "observe" and .containers[0].running'
+    # Frozen, the agent sees nothing of the burst but what the probes kept.
+    freeze_agent
+    signal burst go
+    wait_for_written burst 19
+    wait_until is_stopped burst
+    thaw_agent
+    assert_json "$(record burst WouldEvict)" '.used > 18 * 1048576 and .totalBytes < 1048576'
+
+    label_namespace plimsoll.dev/mode=enforce
+    wait_until shows burst '.mode == "enforce"'
+    assert_untouched burst
+}
+
+test_a_frozen_agent_does_not_charge_the_app_for_its_init_container() {
+    create_hog phases 'hog /data/big 45' 'empty_dir("data"; {}) | main |= limit("50Mi")
+        | .spec.initContainers = [container("setup"; "hog -x /tmp/big 45; '"$(await go)"'") | limit("50Mi")]'
+    wait_until has_event phases EphemeralStorageNearLimit
+    freeze_agent
+    signal phases go
+    wait_for_written phases 45
+    thaw_agent
+    assert_untouched phases
 }
 
 test_observe_by_node_lifts_the_fence() {
@@ -138,4 +177,5 @@ run_side_by_side test_a_volume_at_exactly_its_limit \
     test_memory_host_paths_and_image_volumes_are_not_enforced test_a_critical_pod test_a_static_pod \
     test_a_copied_eviction_mark test_one_warning_with_the_time_until_full \
     test_observe_by_namespace_and_then_enforce
-run_cases test_observe_by_node_lifts_the_fence test_the_agent_keeps_no_disk
+run_cases test_observe_records_a_burst_that_is_over test_observe_by_node_lifts_the_fence \
+    test_a_frozen_agent_does_not_charge_the_app_for_its_init_container test_the_agent_keeps_no_disk

@@ -75,6 +75,18 @@ test_a_sidecars_own_limit() {
     assert_json "$record" '.subject == "side"'
 }
 
+test_an_init_container_and_overhead_make_the_total() {
+    jq -n --arg name "$NAMESPACE" '{apiVersion: "node.k8s.io/v1", kind: "RuntimeClass", metadata: {$name},
+        handler: "runc", overhead: {podFixed: {"ephemeral-storage": "20Mi"}}}' | kubectl create -f -
+    create_hog hog 'sleep 600' 'main |= limit("10Mi") | .spec.runtimeClassName = "'"$NAMESPACE"'"
+        | .spec.initContainers = [
+            container("setup"; "sleep 2; hog -p /progress/written /tmp/big 2000") | limit("30Mi")]'
+    assert_evicted hog pod
+    assert_fenced hog 50
+    assert_equal "$(field pod/hog .status.message)" \
+        'Pod ephemeral local storage usage exceeds the total limit of containers 50Mi. '
+}
+
 test_writing_from_the_first_instruction() {
     create_hog hog '' "$(sized 20Mi)"' | main.command = ["hog", "-p", "/progress/written", "/data/big", "24"]'
     assert_evicted hog emptyDir
@@ -136,5 +148,5 @@ run_side_by_side test_empty_dir_with_a_child_writing test_layer_with_pid_1_writi
     test_a_container_without_a_limit_adds_nothing test_a_sidecars_own_limit \
     test_writing_from_the_first_instruction test_a_writer_that_forks_for_each_write \
     test_moving_files_between_volumes test_a_log_flooder test_the_termination_log \
-    test_file_names_stay_text
+    test_file_names_stay_text test_an_init_container_and_overhead_make_the_total
 run_cases test_the_agent_has_dropped_sys_admin

@@ -43,6 +43,12 @@ test_nobody_goes_when_the_node_itself_is_writing() {
     refute agent_said "pod $NAMESPACE/writer: $CHOSEN"
 }
 
+test_nobody_goes_when_a_limit_comes_before_the_threshold() {
+    create_hog bounded 'hog -r 20 /data/big 120' "$(sized 150Mi)"
+    wait_for_written bounded 120
+    refute agent_said "pod $NAMESPACE/bounded: $CHOSEN"
+}
+
 test_it_decides_again_after_the_wait() {
     create_hog hog "hog -r 5 /data/big 3000 & $(await free); kill -9 \$(pidof hog); rm /data/big; sleep 600" "$DATA"
     wait_for_agent hog "$CHOSEN"
@@ -76,4 +82,5 @@ test_inodes() {
 }
 
 run_cases test_only_the_pod_that_fills_the_disk_goes test_nobody_goes_when_the_node_itself_is_writing \
-    test_it_decides_again_after_the_wait test_inodes
+    test_nobody_goes_when_a_limit_comes_before_the_threshold test_it_decides_again_after_the_wait \
+    test_inodes

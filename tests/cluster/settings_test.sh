@@ -1,7 +1,7 @@
 #!/bin/bash
 # The operator's settings, on a node with XFS and a second disk for its images.
 . "$(dirname "$0")/../lib/cluster.sh"
-. tests/cluster/eviction.sh
+. tests/cluster/visibility.sh
 use_lab --filesystem xfs --image-disk ext4 --kubelet "$SLOW_KUBELET"
 
 test_an_empty_dir_on_xfs() {
@@ -63,6 +63,19 @@ test_the_kubelets_figure_is_enforced() {
     assert_fenced hog 20
 }
 
+test_a_pod_with_too_many_files_is_walked_and_no_other() {
+    create_hog calm 'hog /data/big 1' "$(sized 20Mi)"
+    create_hog crowded "$(await go); cd /data; touch \$(seq 600); $(await more); hog -r 20 /data/big 2000" \
+        "$(sized 20Mi)"
+    wait_for_written calm 1
+    signal crowded go
+    wait_until shows crowded '.scopes[] | select(.kind == "emptyDir") | .meter == "walk" and .whyWalked and .inodes == 601'
+    wait_for_field "nodestoragereport/$NODE" .status.meter mixed
+    assert shows calm 'all(.scopes[]; .meter == "bpf")'
+    signal crowded more
+    assert_evicted crowded emptyDir
+}
+
 test_without_isolation_it_only_measures() {
     # The kubelet stops publishing the figures, but does not take the old ones down.
     lab configure-kubelet '{"localStorageCapacityIsolation":false}'
@@ -96,7 +109,8 @@ run_side_by_side test_an_empty_dir_on_xfs test_xfs_preallocation_is_not_charged 
     test_a_layer_on_the_image_disk test_the_default_limit test_the_inode_limit \
     test_image_volumes_by_choice
 
-lab install --set agent.count=kubelet
-run_side_by_side test_the_kubelets_figure_leaves_out_what_it_misses test_the_kubelets_figure_is_enforced
+lab install --set agent.count=kubelet --set-json 'agent.extraArgs=["--max-pod-inodes=500"]'
+run_side_by_side test_the_kubelets_figure_leaves_out_what_it_misses test_the_kubelets_figure_is_enforced \
+    test_a_pod_with_too_many_files_is_walked_and_no_other
 
 run_cases test_without_isolation_it_only_measures test_an_agent_that_cannot_see_the_node_says_so

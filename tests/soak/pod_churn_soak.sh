@@ -2,19 +2,15 @@
 # Starts and removes pods for MINUTES (default 10), half of them over their limit. Each of those
 # must be evicted and no other, and the agent must end as it began.
 . "$(dirname "$0")/../lib/cluster.sh"
-. tests/cluster/eviction.sh
+. tests/cluster/visibility.sh
 use_lab
 lab install
 
 readonly MINUTES=${MINUTES:-10}
 
-metrics() {
-    curl --silent --fail "http://$(field "pod/$(agent_pod)" .status.podIP -n plimsoll):9745/metrics"
-}
-
 # Pipes and sockets come and go with connections.
 footprint() {
-    metrics >"$SCRATCH/metrics"
+    ask_agent /metrics --fail >"$SCRATCH/metrics"
     echo "$(find "/proc/$(agent_pid)/fd" -type l ! -lname 'socket:*' ! -lname 'pipe:*' | wc -l) descriptors," \
         "$(grep -c '^plimsoll_' "$SCRATCH/metrics") series," \
         "$(awk '$1 ~ /^plimsoll_meter_map_entries/ { print $2 }' "$SCRATCH/metrics") map entries"

@@ -1,29 +1,34 @@
 /* A workload that fills a file and ignores SIGTERM, then holds the file open for ever.
  *
- *     hog [-r MIB_PER_SECOND] [-u] [-f] [-x] [-p PROGRESS_FILE [-m MARK_KIB]] PATH MIB
+ *     hog [-r MIB_PER_SECOND] [-d DEPTH] [-u] [-f] [-x] [-p PROGRESS_FILE [-m MARK_KIB]] PATH MIB
  *
  *   -u  unlink the file first         -f  fork a new process for each write
- *   -x  exit once it is written       PATH "-" is standard output
+ *   -x  exit once it is written       -d  first go down DEPTH directories named d, making them
+ *   PATH "-" is standard output
  *
  * After each write the progress file holds the bytes written, then the microseconds from passing
- * the mark to this write. It is the writer's own account, which owes nothing to the meter. */
+ * the mark to the last sign of life. It is the writer's own account, which owes nothing to the
+ * meter. */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #define CHUNK (64L << 10)
 #define LINE 1024
+#define PULSE_US 10000
 
 struct options {
     const char *path, *progress;
-    long size, rate, mark;
+    long size, rate, mark, depth;
     bool unlinked, forks, exits;
 };
 
@@ -38,7 +43,7 @@ static struct options parse(int argc, char **argv)
 {
     struct options options = { 0 };
 
-    for (int letter; (letter = getopt(argc, argv, "r:ufxp:m:")) != -1;) {
+    for (int letter; (letter = getopt(argc, argv, "r:d:ufxp:m:")) != -1;) {
         options.unlinked |= letter == 'u';
         options.forks |= letter == 'f';
         options.exits |= letter == 'x';
@@ -46,6 +51,8 @@ static struct options parse(int argc, char **argv)
             options.rate = strtol(optarg, NULL, 10) << 20;
         else if (letter == 'm')
             options.mark = strtol(optarg, NULL, 10) << 10;
+        else if (letter == 'd')
+            options.depth = strtol(optarg, NULL, 10);
         else if (letter == 'p')
             options.progress = optarg;
         else if (letter == '?')
@@ -56,6 +63,13 @@ static struct options parse(int argc, char **argv)
     options.path = argv[optind];
     options.size = strtol(argv[optind + 1], NULL, 10) << 20;
     return options;
+}
+
+static void descend(long depth)
+{
+    while (depth-- > 0)
+        if ((mkdir("d", 0755) < 0 && errno != EEXIST) || chdir("d") < 0)
+            err(1, "d");
 }
 
 static int create(const char *path, int flags)
@@ -90,6 +104,7 @@ int main(int argc, char **argv)
 {
     static char chunk[CHUNK];
     struct options options = parse(argc, argv);
+    descend(options.depth);
     int fd = strcmp(options.path, "-") == 0 ? STDOUT_FILENO : create(options.path, O_APPEND);
     int progress_fd = options.progress ? create(options.progress, 0) : -1;
 
@@ -111,6 +126,10 @@ int main(int argc, char **argv)
         long early_us = options.rate ? started_us + written * 1000000 / options.rate - time_us : 0;
         if (early_us > 0)
             usleep(early_us);
+    }
+    while (!options.exits && options.mark && marked_us) {
+        usleep(PULSE_US);
+        report(progress_fd, options.size, now_us() - marked_us);
     }
     while (!options.exits)
         pause();

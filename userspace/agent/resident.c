@@ -27,14 +27,37 @@ static void locate(struct pl_resident *resident)
                  "some of its files are not counted");
 }
 
-static void name_cgroup(struct pl_resident *resident, const struct pl_container *container)
+static int aim_fence(struct pl_resident *resident, const char *cgroup)
 {
     PL_AUTO(pl_freep) char *path = NULL;
+    return pl_layout_cgroup(&resident->agent->layout, cgroup, &path)
+               ?: pl_tenant_set_cgroup(resident->account->tenant, path);
+}
+
+/* A container has no cgroup of its own yet when it is found. */
+static void aim_fence_at_pod(struct pl_resident *resident, const struct pl_container *container)
+{
+    resident->fence_is_narrow = false;
     if (resident->account)
-        complain(resident,
-                 pl_layout_cgroup(&resident->agent->layout, container->pod_cgroup, &path)
-                     ?: pl_tenant_set_cgroup(resident->account->tenant, path),
+        complain(resident, aim_fence(resident, container->pod_cgroup),
                  "no fence, since its cgroup cannot be read");
+}
+
+/* If we stall, a container that has exited stays in the fence's sums. So while one runs alone the
+ * fence signals only that one, and cannot kill its successor for the layer that it left. */
+static void narrow_fence(struct pl_resident *resident)
+{
+    const struct pl_container *only = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < resident->containers.count; i++) {
+        if (resident->containers.items[i]->name) {
+            only = resident->containers.items[i];
+            count++;
+        }
+    }
+    if (count == 1 && !resident->fence_is_narrow)
+        resident->fence_is_narrow = aim_fence(resident, only->cgroup) == 0;
 }
 
 static void open_account(struct pl_resident *resident)
@@ -49,7 +72,7 @@ static void open_account(struct pl_resident *resident)
                             &resident->account),
              "it is not measured");
     if (resident->containers.count > 0)
-        name_cgroup(resident, resident->containers.items[0]);
+        aim_fence_at_pod(resident, resident->containers.items[0]);
     locate(resident);
 }
 
@@ -164,6 +187,7 @@ void pl_resident_review(struct pl_resident *resident)
     if (resident->account) {
         struct pl_case pod = case_of(resident, &facts);
         complain(resident, pl_account_arm(resident->account, &pod), "its fence is not armed");
+        narrow_fence(resident);
     }
     pl_evictor_advance(resident, &decision);
 
@@ -216,7 +240,7 @@ void pl_resident_add_container(struct pl_resident *resident, const struct pl_con
     }
     *slot = container;
     resident->container_found_ns = pl_monotonic_ns();
-    name_cgroup(resident, container);
+    aim_fence_at_pod(resident, container);
     locate(resident);
     pl_resident_review(resident);
     if (container->name)
