@@ -80,7 +80,7 @@ static int open_scope(struct pl_holding *holding, const struct search *search,
         .sealed = place->kind != PL_PART_LOGS,
     };
 
-    if (place->kind == PL_PART_LAYER) {
+    if (place->container && place->kind == PL_PART_LAYER) {
         int r = pl_host_path(&search->layout->host, place->container->workdir, &workdir);
         if (r < 0)
             return r;

@@ -152,7 +152,8 @@ int pl_agent_view(struct pl_agent *agent, struct pl_view *ret)
             return -ENOMEM;
     }
     *ret = view;
-    view = (struct pl_view){ 0 };
+    view.pods = NULL;
+    view.pod_count = 0;
     return 0;
 }
 

@@ -203,7 +203,8 @@ int pl_container_load(const struct pl_host *host, const struct pl_mount *mount,
         r = load_containerd(host, mount, &container);
     else if (crio_layer(mount))
         r = load_crio(host, crio_layer(mount) - strlen(CRIO_LAYERS), &container);
-    r = r ?: decode_overlay(container, mount);
+    if (container)
+        r = decode_overlay(container, mount);
     if (r < 0)
         return r;
     *ret = PL_MOVE(container);
