@@ -221,6 +221,7 @@ static void inodes_read_again(struct site *site)
     assert_call(unlink("cold/1"));
 }
 
+/* On XFS a copy is a reflink, and setting its size stages an overwrite of its last block. */
 static void copy_up(struct site *site)
 {
     make_file("lower/f0", 1);
@@ -233,6 +234,7 @@ static void whiteouts(struct site *site)
 {
     assert_call(unlink("lower/f3") | unlink("lower/f0"));
     assert_call(rename("lower/f4", "moved-copy"));
+    free_xfs_guesses(site);
     assert_exact(site, "whiteouts");
     assert_ok(shell("rm -r lower && mkdir lower"));
 }
