@@ -1,4 +1,4 @@
-/* Quantities, sizes, durations and times. A quantity's canonical text must parse to the same value. */
+/* Quantities, sizes, durations and times. A quantity's canonical text must parse back to it. */
 #include <string.h>
 
 #include "base/clock.h"

@@ -170,7 +170,8 @@ static int operate(void *context)
 
 static long setting(const char *name, long fallback)
 {
-    return getenv(name) ? strtol(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
 }
 
 /* These keep the scan busy inside the directories that are being moved about. */

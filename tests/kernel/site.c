@@ -138,7 +138,7 @@ bool site_is_xfs(const struct site *site)
     return site->layout.disk == XFS || site->layout.disk == XFS_1K;
 }
 
-static uint64_t granted_capabilities(void)
+static uint64_t granted_capabilities(const char *names_with_commas)
 {
     static const char *const names[] = {
         [CAP_BPF] = "BPF",
@@ -150,7 +150,7 @@ static uint64_t granted_capabilities(void)
         [CAP_KILL] = "KILL",
         [CAP_SETPCAP] = "SETPCAP",
     };
-    PL_AUTO(pl_freep) char *list = strdup(getenv("PLIMSOLL_TEST_CAPABILITIES"));
+    PL_AUTO(pl_freep) char *list = strdup(names_with_commas);
     uint64_t granted = 0;
 
     for (char *rest = list, *name; (name = strsep(&rest, ","));) {
@@ -177,8 +177,9 @@ static void use_capabilities(uint64_t effective)
 
 static void confine(uint64_t without)
 {
-    if (getenv("PLIMSOLL_TEST_CAPABILITIES"))
-        use_capabilities(granted_capabilities() & ~without);
+    const char *granted = getenv("PLIMSOLL_TEST_CAPABILITIES");
+    if (granted)
+        use_capabilities(granted_capabilities(granted) & ~without);
 }
 
 void site_load(struct site *site)

@@ -65,7 +65,7 @@ int pl_cgroup_make_child(const char *name_prefix, char **ret_path)
     PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { 0 };
     PL_AUTO(pl_freep) char *table = NULL;
     int r = pl_mounts_read("/proc/self/mountinfo", &mounts);
-    if (r == 0)
+    if (r >= 0)
         r = pl_file_read(AT_FDCWD, "/proc/self/cgroup", PL_MIB, &table, NULL);
     if (r < 0 || make_in(&mounts, table, "", name_prefix, ret_path) == 0)
         return r;

@@ -99,7 +99,7 @@ static int write_file(int fd, int64_t *ret_allocated_bytes)
 static int count_a_write(struct bench *bench, struct pl_trial *trial)
 {
     struct pl_scope_spec spec = { .label = "trial", .path = bench->directory, .sealed = true };
-    struct pl_usage before, written, deleted;
+    struct pl_usage before, written = { 0 }, deleted = { 0 };
 
     int r = pl_tenant_new(bench->meter, &bench->tenant)
                 ?: pl_scope_new(bench->tenant, &spec, &bench->scope) ?: refresh(bench);

@@ -137,7 +137,7 @@ static void consider(struct pl_held_search *search, const char *link)
     *file = (struct pl_held_file){ pl_file_id_of(&status),
                                    { .pid = search->pid },
                                    .path = PL_MOVE(copy) };
-    strcpy(file->handle, handle.text);
+    snprintf(file->handle, sizeof(file->handle), "%s", handle.text);
     read_name(&file->holder);
     find_ancestors(file, path, status.stx_mnt_id);
 }
