@@ -57,6 +57,13 @@ test_a_mistyped_flag_gets_its_spelling() {
     refuses '"yaml" is not one of: table, wide, json' top -o yaml
 }
 
+test_short_flags_combine() {
+    refuses '"yaml" is not one of' top -Awoyaml
+    refuses '"yaml" is not one of' top -Awo yaml
+    refuses 'does not go with --watch' top --files -Aw
+    refuses 'unknown flag -q in -Aq' top -Aq
+}
+
 test_a_mistyped_size_gets_its_spelling() {
     local command flag tried=0
     for command in $(commands); do
@@ -88,4 +95,4 @@ test_top_and_explain_refuse_what_makes_no_sense() {
 
 run_side_by_side test_every_command_has_help_with_examples test_version \
     test_a_mistyped_flag_gets_its_spelling test_a_mistyped_size_gets_its_spelling \
-    test_top_and_explain_refuse_what_makes_no_sense
+    test_short_flags_combine test_top_and_explain_refuse_what_makes_no_sense

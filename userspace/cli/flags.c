@@ -205,6 +205,14 @@ static int take_flag(struct table table, char **words, int count, struct pl_erro
     if (r < 0)
         return r;
 
+    /* As in -Aw, or -Aowide. */
+    while (flag->boolean && value && value[-1] != '=') {
+        *flag->boolean = true;
+        flag = find_by_letter(table, *value);
+        if (!flag)
+            return pl_fail(error, -EINVAL, "unknown flag -%c in %s: see --help", *value, words[0]);
+        value = value[1] ? value + 1 + (value[1] == '=') : NULL;
+    }
     if (!value && flag->boolean)
         value = "true";
     if (!value && (count < 2 || strcmp(words[1], "--") == 0))
