@@ -9,7 +9,8 @@ struct pl_process_tree {
     char *cgroup; /* made for it beneath our own; NULL where we may not make one */
     pid_t first;
     bool first_ended;
-    int status; /* the first process's, as a shell would give it */
+    int status;       /* the first process's, as a shell would give it */
+    int fatal_signal; /* what ended the first process, or 0 */
 
     pid_t *bystanders; /* children that we were born with, such as a shell's >(tee log) */
     size_t bystander_count;

@@ -1,5 +1,8 @@
 /* plimsoll run, as a user meets it. */
+#include <pty.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -142,6 +145,42 @@ static void statuses_and_signals_pass_through(void **state)
     assert_ok(shell("kill $(cat ../bystander)"));
 }
 
+/* Runs a script with `run` leading a terminal's session. Once the script has printed, types `key`,
+ * or hangs up if it is 0. Returns the wait status. */
+static int run_in_terminal(const char *wrapper, const char *script, char key)
+{
+    int terminal, status;
+    pid_t pid = forkpty(&terminal, NULL, NULL, NULL);
+    if (pid == 0) {
+        signal(SIGINT, SIG_DFL);
+        signal(SIGHUP, SIG_DFL);
+        execl("/bin/sh", "sh", "-c", "exec " RUN "$0 sh -c \"$1\"", wrapper, script, NULL);
+        _exit(EXIT_FAILURE);
+    }
+    assert_int_equal(read(terminal, &(char){ 0 }, 1), 1);
+    if (key)
+        assert_int_equal(write(hold(terminal), &key, 1), 1);
+    else
+        assert_ok(close(terminal));
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    return status;
+}
+
+static void the_terminals_signals_reach_the_command(void **state)
+{
+    const char *script = "echo ready; exec sleep 20";
+    assert_int_equal(run_in_terminal("env", script, 0), W_EXITCODE(128 + SIGHUP, 0));
+    /* A shell goes on with its script unless the interrupted command dies of the signal. */
+    assert_int_equal(run_in_terminal("env", script, CINTR), W_EXITCODE(0, SIGINT));
+    assert_int_equal(run_in_terminal("setsid", script, CINTR), W_EXITCODE(0, SIGINT));
+}
+
+static void a_report_on_standard_output_follows_the_commands_own(void **state)
+{
+    assert_ok(shell("$PLIMSOLL run --dir . --report /dev/stdout echo first >../stderr 2>&1"));
+    assert_said("first\n{");
+}
+
 static void mistakes_are_named_before_anything_runs(void **state)
 {
     static const char *const cases[][2] = {
@@ -171,6 +210,8 @@ int main(void)
         TEST_ON(a_remade_directory_keeps_its_limit, EXT4),
         TEST_ON(a_user_without_privileges_gets_the_walking_meter, EXT4),
         TEST_ON(statuses_and_signals_pass_through, TMPFS),
+        TEST_ON(the_terminals_signals_reach_the_command, TMPFS),
+        TEST_ON(a_report_on_standard_output_follows_the_commands_own, TMPFS),
         TEST_ON(mistakes_are_named_before_anything_runs, TMPFS),
     };
     char binary[PATH_MAX];

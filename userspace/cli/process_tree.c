@@ -100,6 +100,7 @@ void pl_process_tree_reap(struct pl_process_tree *tree)
         if (pid != tree->first || tree->first_ended)
             continue;
         tree->first_ended = true;
+        tree->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         tree->status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
     }
 }

@@ -12,6 +12,7 @@
 #include "base/json_builder.h"
 #include "base/log.h"
 #include "base/quantity.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "cli/process_tree.h"
@@ -79,6 +80,23 @@ static int catch_signals(struct run *run)
     return run->signal_fd < 0 ? -errno : 0;
 }
 
+/* A terminal signals a whole process group, but tells only the session's leader of a hangup. */
+static bool has_reached(pid_t command, const struct signalfd_siginfo *info)
+{
+    return info->ssi_code == SI_KERNEL && getpgid(command) == getpgrp() &&
+           !(info->ssi_signo == SIGHUP && getsid(0) == getpid());
+}
+
+/* A shell abandons its script on Ctrl-C only if the command that it waits for dies of it. */
+static void die_of_interrupt(void)
+{
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    raise(SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+}
+
 static void handle_signals(struct run *run)
 {
     struct signalfd_siginfo info;
@@ -87,7 +105,7 @@ static void handle_signals(struct run *run)
             pl_process_tree_reap(&run->tree);
         else if (!run->tree.first || run->tree.first_ended)
             run->interruption = (int)info.ssi_signo;
-        else if (info.ssi_code != SI_KERNEL) /* the terminal's reach the command by themselves */
+        else if (!has_reached(run->tree.first, &info))
             pl_process_tree_signal_first(&run->tree, (int)info.ssi_signo);
     }
 }
@@ -223,7 +241,8 @@ static int write_report(const char *path, const struct pl_usage *usage, bool exc
     int r = pl_json_finish_text(&json, &text);
     if (r < 0)
         return r;
-    FILE *file = fopen(path, "we");
+    /* /dev/stdout may be a file that holds the command's output. */
+    FILE *file = fopen(path, pl_text_after(path, "/dev/std") ? "ae" : "we");
     if (!file)
         return -errno;
     fprintf(file, "%s\n", text);
@@ -277,6 +296,8 @@ static int run_metered(const struct settings *settings, const char *path, char *
         if (!run.exceeded && run.tree.status == 0)
             return EXIT_OUR_FAILURE;
     }
+    if (!run.exceeded && run.tree.fatal_signal == SIGINT)
+        die_of_interrupt();
     return run.exceeded ? EXIT_EXCEEDED : run.tree.status;
 }
 
