@@ -9,7 +9,7 @@
 int pl_file_status(int dir_fd, const char *name, struct statx *ret);
 
 /* Whether the file may hold blocks that XFS only guessed it would need. */
-bool pl_file_may_hold_guess(const struct statx *status, bool on_xfs);
+bool pl_file_may_hold_guess(const struct statx *status, bool may_be_xfs);
 
 /* How many of an open XFS file's bytes are such a guess. */
 int64_t pl_file_guessed_bytes(int fd, const struct statx *status);

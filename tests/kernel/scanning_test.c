@@ -6,6 +6,7 @@
 
 #include "kernel/files.h"
 #include "kernel/truth.h"
+#include "meter/tally.h"
 
 #define MIB PL_MIB
 
@@ -183,6 +184,30 @@ static void walks_follow_a_writer_and_wake_the_caller(void **state)
     assert_exact(site, "a walk");
 }
 
+/* Whichever directory the walk takes first, one of each pair carries its files on ahead of it. */
+static void files_that_move_ahead_of_a_walk_count_once(void **state)
+{
+    static const char *const moves[] = { "mv a/* b", "mv b/* a", "cp a/* b && rm a/*",
+                                         "cp b/* a && rm b/*" };
+    struct site *site = *state;
+
+    for (size_t i = 0; i < PL_COUNT(moves); i++) {
+        struct pl_tally *tally;
+        assert_ok(shell("rm -rf a b && mkdir a b"));
+        make_files("a/a", 300, 16 * PL_KIB);
+        make_files("b/b", 300, 16 * PL_KIB);
+        assert_ok(pl_tally_new(&site->spec, &tally));
+        assert_false(pl_tally_step(tally));
+
+        assert_ok(shell("sleep 0.02 && %s", moves[i]));
+        while (!pl_tally_step(tally))
+            continue;
+        struct pl_tally_result sum = pl_tally_finish(tally, &(struct pl_held_files){ 0 }, NULL);
+        pl_tally_free(tally);
+        assert_in_range(sum.bytes, MIB, measure_truth(site, NULL, 0).bytes);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +223,7 @@ int main(void)
         TEST_THROUGH_OVERLAY_ON(a_survey_names_the_largest_files_and_their_holders, EXT4),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, BTRFS),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, TMPFS),
+        TEST_ON(files_that_move_ahead_of_a_walk_count_once, BTRFS),
     };
     return RUN_KERNEL_TESTS("scanning", tests);
 }

@@ -171,6 +171,19 @@ static void a_walk_tells_guesses_from_kept_blocks(void **state)
     assert_int_equal(charged(site), 39 * MIB);
 }
 
+static void a_walk_inside_an_overlay_tells_them_too(void **state)
+{
+    struct site *site = *state;
+    site->spec = (struct pl_scope_spec){ "view", site->view };
+    site_track(site);
+    site_refresh(site);
+    int64_t lower_bytes = charged(site);
+
+    make_a_guess_and_keep_blocks();
+    site_refresh(site);
+    assert_int_equal(charged(site) - lower_bytes, 39 * MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +191,7 @@ int main(void)
         TEST_THROUGH_OVERLAY_ON(the_size_rule_holds, XFS),
         TEST_ON(a_first_scan_tells_guesses_from_kept_blocks, XFS),
         TEST_ON(a_walk_tells_guesses_from_kept_blocks, XFS),
+        TEST_THROUGH_OVERLAY_ON_BOTH(a_walk_inside_an_overlay_tells_them_too),
     };
     return RUN_KERNEL_TESTS("xfs", tests);
 }

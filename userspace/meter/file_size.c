@@ -15,14 +15,14 @@
 int pl_file_status(int dir_fd, const char *name, struct statx *ret)
 {
     int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
-    unsigned wanted =
-        STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_BLOCKS | STATX_MNT_ID;
+    unsigned wanted = STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_BLOCKS |
+                      STATX_CTIME | STATX_BTIME | STATX_MNT_ID;
     return statx(dir_fd, name, flags, wanted, ret) < 0 ? -errno : 0;
 }
 
-bool pl_file_may_hold_guess(const struct statx *status, bool on_xfs)
+bool pl_file_may_hold_guess(const struct statx *status, bool may_be_xfs)
 {
-    return on_xfs && S_ISREG(status->stx_mode) &&
+    return may_be_xfs && S_ISREG(status->stx_mode) &&
            pl_file_allocated_bytes(status) >= SMALLEST_GUESS_BYTES;
 }
 
@@ -52,6 +52,9 @@ int64_t pl_file_guessed_bytes(int fd, const struct statx *status)
 
     if (ioctl(fd, FS_IOC_FIEMAP, &request.map) < 0 || ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
         return pl_max(0, pl_file_allocated_bytes(status) - (int64_t)end_of_file);
+    /* An overlay may have any filesystem beneath it, and only XFS counts extents here. */
+    if (attributes.fsx_nextents == 0)
+        return 0;
 
     int64_t tail_bytes = 0;
     for (uint32_t i = 0; i < request.map.fm_mapped_extents; i++) {

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/statfs.h>
 #include <utlist.h>
@@ -48,6 +49,8 @@ static const char *claim_slot(struct pl_scope *scope, long magic)
     struct pl_meter *meter = tenant->meter;
 
     int filesystem = pl_filesystem_from_magic(magic);
+    if (magic == OVERLAYFS_SUPER_MAGIC)
+        return "it is inside an overlay mount, which hides the filesystem beneath";
     if (filesystem < 0)
         return "probes exist for ext4 and XFS only";
     scope->filesystem = (enum pl_filesystem)filesystem;

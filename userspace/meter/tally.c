@@ -5,14 +5,19 @@
 #include <string.h>
 #include <sys/statfs.h>
 
+#include "base/clock.h"
 #include "meter/file_set.h"
 #include "meter/file_size.h"
 #include "meter/walker.h"
 
 #define WALK_STEPS 256
 /* A rename can show the walk one file twice. Remembering every file would cost too much memory, so
- * it remembers directories, files with several names, and those that are large enough to matter. */
+ * it remembers directories, files with several names, and those that are large enough to matter.
+ * Each of the rest sets a bit, which others may share. */
 #define REMEMBERED_BYTES PL_MIB
+#define SEEN_BITS (1 << 18)
+/* File times come from a clock that lags by up to a tick. */
+#define TICK_NS (10 * PL_MILLISECOND)
 #define TMPFS_ROOT_INODE 1
 
 struct pl_tally {
@@ -20,10 +25,11 @@ struct pl_tally {
     struct pl_walker *walker;
     int root_fd;
     struct statx root;
-    bool on_xfs;
-    size_t
-        repeated_depth; /* if not 0, the walk is inside a directory that it has counted already */
+    bool may_be_xfs;
+    int64_t started_ns;
+    size_t repeated_depth; /* if not 0, that of a directory which has been counted already */
     struct pl_file_set seen;
+    uint8_t *seen_bits;
     struct pl_largest_files largest;
     struct pl_tally_result sum;
 };
@@ -60,7 +66,7 @@ void pl_largest_files_done(struct pl_largest_files *largest)
 static int64_t bytes_of(const struct pl_tally *tally, int path_fd, const struct statx *status)
 {
     int64_t bytes = pl_file_allocated_bytes(status);
-    if (!pl_file_may_hold_guess(status, tally->on_xfs))
+    if (!pl_file_may_hold_guess(status, tally->may_be_xfs))
         return bytes;
 
     char link[sizeof("/proc/self/fd/2147483647")];
@@ -90,16 +96,19 @@ int pl_tally_new(const struct pl_scope_spec *spec, struct pl_tally **ret)
     if (!tally)
         return -ENOMEM;
     tally->spec = spec;
+    tally->started_ns = pl_realtime_ns();
     tally->root_fd = open(spec->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
     /* A root that is gone holds nothing. */
     if (tally->root_fd >= 0 && pl_file_status(tally->root_fd, "", &tally->root) == 0) {
-        tally->on_xfs =
-            fstatfs(tally->root_fd, &filesystem) == 0 && filesystem.f_type == XFS_SUPER_MAGIC;
+        tally->may_be_xfs =
+            fstatfs(tally->root_fd, &filesystem) == 0 &&
+            (filesystem.f_type == XFS_SUPER_MAGIC || filesystem.f_type == OVERLAYFS_SUPER_MAGIC);
         if (!S_ISDIR(tally->root.stx_mode))
             tally->sum =
                 (struct pl_tally_result){ bytes_of(tally, tally->root_fd, &tally->root), 0, 1 };
-        else if (pl_walker_new(spec->path, spec->flat, &tally->walker) == -ENOMEM) {
+        else if (!(tally->seen_bits = calloc(1, SEEN_BITS / 8)) ||
+                 pl_walker_new(spec->path, spec->flat, &tally->walker) == -ENOMEM) {
             pl_tally_free(tally);
             return -ENOMEM;
         }
@@ -115,6 +124,7 @@ void pl_tally_free(struct pl_tally *tally)
     pl_walker_free(tally->walker);
     pl_closep(&tally->root_fd);
     pl_file_set_done(&tally->seen);
+    free(tally->seen_bits);
     pl_largest_files_done(&tally->largest);
     free(tally);
 }
@@ -132,18 +142,41 @@ static void count_directory(struct pl_tally *tally, const struct pl_walk_step *s
     tally->sum.inodes++;
 }
 
+/* A time that lies in the future says only that the clock has been set back. */
+static bool is_since(struct statx_timestamp time, int64_t since_ns)
+{
+    int64_t now_ns = pl_realtime_ns();
+    if (time.tv_sec < since_ns / PL_SECOND || time.tv_sec > now_ns / PL_SECOND)
+        return false;
+    int64_t time_ns = time.tv_sec * PL_SECOND + time.tv_nsec;
+    return time_ns > since_ns && time_ns <= now_ns;
+}
+
+/* Whether the file's space may have been counted already: under its old name, or as that of files
+ * which made room for it. A new file waits for the next walk. */
+static bool may_be_counted(struct pl_tally *tally, const struct statx *status)
+{
+    if (status->stx_mask & STATX_BTIME && is_since(status->stx_btime, tally->started_ns))
+        return true;
+    if (status->stx_nlink > 1 || pl_file_allocated_bytes(status) >= REMEMBERED_BYTES)
+        return !pl_file_set_add(&tally->seen, pl_file_id_of(status));
+
+    uint8_t *byte = &tally->seen_bits[status->stx_ino % SEEN_BITS / 8];
+    uint8_t bit = (uint8_t)(1 << status->stx_ino % 8);
+    bool was_set = *byte & bit;
+    *byte |= bit;
+    return was_set && is_since(status->stx_ctime, tally->started_ns - TICK_NS);
+}
+
 static void count_file(struct pl_tally *tally, const struct pl_walk_step *step)
 {
     struct statx status;
     if (pl_file_status(step->fd, step->name, &status) < 0 ||
-        status.stx_mnt_id != tally->root.stx_mnt_id)
+        status.stx_mnt_id != tally->root.stx_mnt_id || may_be_counted(tally, &status))
         return;
 
     int64_t bytes = pl_file_allocated_bytes(&status);
-    if ((status.stx_nlink > 1 || bytes >= REMEMBERED_BYTES) &&
-        !pl_file_set_add(&tally->seen, pl_file_id_of(&status)))
-        return;
-    if (pl_file_may_hold_guess(&status, tally->on_xfs))
+    if (pl_file_may_hold_guess(&status, tally->may_be_xfs))
         bytes = bytes_at(tally, step->fd, step->name);
 
     tally->sum.bytes += bytes;
