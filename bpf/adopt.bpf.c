@@ -49,24 +49,24 @@ __noinline int adopt_into(const struct facts *facts, __u32 scope_id, bool weight
     if (!facts || !scope)
         return false;
 
+    bool has_other_names = !facts->is_directory && facts->links > 1;
     union pl_charge stamp = {
         .epoch = scope->epoch & 1,
         .unlisted = facts->is_directory && facts->links > 0,
         .weightless = weightless,
+        /* Also on a rescan: another name may have left inside a directory. */
+        .linked_outside = has_other_names && !scope->sealed,
     };
-    bool has_other_names = !facts->is_directory && facts->links > 1;
+    __u64 stamped = CHARGE_BITS(.epoch = 1, .unlisted = 1, .linked_outside = stamp.linked_outside);
     struct pl_inode_entry *entry = entry_for(facts);
 
     if (entry && entry->scope == scope_id && entry->charge.weightless >= weightless)
-        return entry->charge.epoch == stamp.epoch ||
-               ledger_set_flags(entry, CHARGE_BITS(.epoch = 1, .unlisted = 1), stamp.word);
+        return entry->charge.epoch == stamp.epoch || ledger_set_flags(entry, stamped, stamp.word);
     /* A file with names in two scopes stays with the first. */
     if (has_other_names && live_scope(entry))
         return false;
     if (entry)
         ledger_forget(&facts->key);
-
-    stamp.linked_outside = has_other_names && !scope->sealed;
     return ledger_insert(facts, &(struct placement){ scope_id, stamp });
 }
 
@@ -117,6 +117,15 @@ static __always_inline struct dentry *dentry_of_descriptor(__u32 fd)
     return BPF_CORE_READ(file, f_path.dentry);
 }
 
+static __always_inline void note_root(const struct facts *facts, __u32 scope_id)
+{
+    struct pl_scope_slot *scope = scope_slot(scope_id);
+    if (!scope)
+        return;
+    scope->root_inode = facts->key.ino_low;
+    scope->root_removed = facts->links == 0;
+}
+
 __noinline int adopt_visited(const struct visit_request *request, struct facts *ret_facts)
 {
     struct pl_visit visit;
@@ -144,9 +153,10 @@ __noinline int adopt_visited(const struct visit_request *request, struct facts *
         return adopt_by_name(ret_facts, (__u64)dentry, ANCESTORS_MAX,
                              visit.kind == PL_VISIT_WEIGHTLESS);
     case PL_VISIT_ROOT:
+        note_root(ret_facts, (__u32)request->scope_id);
+        return adopt_into(ret_facts, (__u32)request->scope_id, false);
     case PL_VISIT_WEIGHTLESS_ROOT:
-        return adopt_into(ret_facts, (__u32)request->scope_id,
-                          visit.kind == PL_VISIT_WEIGHTLESS_ROOT);
+        return adopt_into(ret_facts, (__u32)request->scope_id, true);
     default:
         entry = entry_for(ret_facts);
         if (!entry || entry->scope != request->scope_id)

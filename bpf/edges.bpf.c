@@ -139,6 +139,26 @@ __noinline int edges_follow_rename(const struct facts *facts)
     return 0;
 }
 
+/* A directory changes under its parent's lock only when it is removed or renamed, or when a rename
+ * takes something between the two. */
+__noinline int edges_follow_root(const struct facts *facts, const struct pl_inode_entry *entry)
+{
+    struct pl_scope_slot *scope = live_scope(entry);
+    if (!facts || !scope || scope->sealed || scope->root_inode != facts->key.ino_low)
+        return 0;
+
+    struct dentry *alias = first_alias((struct inode *)facts->address);
+    __u64 parent = (__u64)BPF_CORE_READ(alias, d_parent, d_inode);
+    if (facts->links == 0)
+        scope->root_removed = true;
+    else if (!facts->renaming && parent != facts->address && if_still_locked(parent))
+        __sync_fetch_and_add(&scope->doubts_raised, 1);
+    else
+        return 0;
+    ask_for_rescan(scope);
+    return 0;
+}
+
 static __always_inline bool is_vouched_for(const struct pl_inode_entry *entry)
 {
     struct pl_scope_slot *scope = live_scope(entry);
@@ -158,6 +178,7 @@ __noinline int edges_follow(const struct facts *facts)
         entry = entry_for(facts);
 
     if (facts->is_directory) {
+        edges_follow_root(facts, entry);
         if (facts->locked)
             note_directory(facts, entry != NULL);
     } else if (entry) {

@@ -13,7 +13,7 @@ static __always_inline bool may_have_moved(const struct facts *facts,
         return true;
     if (!entry)
         return facts->newborn || facts->links == 0 || (facts->locked && !facts->is_directory);
-    return facts->is_directory ? facts->locked : entry->links != (__u8)facts->links;
+    return facts->is_directory || entry->links != (__u8)facts->links;
 }
 
 /* The entry of a tracepoint's inode, after any change of scope that the event stands for. */

@@ -50,6 +50,8 @@ static __always_inline bool swap(struct pl_inode_entry *entry, struct pl_scope_s
     bool won = __sync_val_compare_and_swap(&entry->charge.word, from.word, to.word) == from.word;
     if (won && linked < 0 && unlinked > 0 && PL_ONCE(scope->visited))
         add(&scope->excused_bytes, unlinked);
+    if (won && to.unlinked > from.unlinked && PL_ONCE(scope->visited))
+        __sync_fetch_and_add(&scope->excused_inodes, 1);
     add(&scope->linked_bytes, (won ? linked : 0) - if_negative(linked));
     add(&scope->unlinked_bytes, (won ? unlinked : 0) - if_negative(unlinked));
 
@@ -70,34 +72,63 @@ static __always_inline void after_shrinking(struct pl_scope_slot *scope)
 /* The kernel itself can hold a deleted file for a while: a sync by anyone on the node does, until
  * its I/O ends. That is not the tenant's doing, and no event marks it. So large unlinked files are
  * remembered, and dropped as soon as they are seen to have no dentry, and thus no open file. */
-#define WATCHED_UNLINKED 64
 #define WATCHED_SECTORS_MIN 256
 
-static struct {
-    __u64 address;
-    __u64 tenant;
-} watched[WATCHED_UNLINKED];
-
-static __always_inline void watch_unlinked(const struct pl_inode_entry *entry, __u64 address,
-                                           __u32 tenant)
+/* 0 if the address is no longer that of a tracked, unlinked inode. */
+__noinline int ledger_unlinked_sectors(__u64 address)
 {
-    __u32 slot = entry->generation * 0x9e3779b1U >> 26;
-    watched[slot].address = address;
-    watched[slot].tenant = tenant;
+    struct pl_inode_entry *entry = address ? entry_of((struct inode *)address, false) : NULL;
+    if (!entry || !entry->charge.unlinked)
+        return 0;
+    return entry->charge.sectors < __INT_MAX__ ? (int)entry->charge.sectors : __INT_MAX__;
 }
 
-__noinline int ledger_drop_if_closed(__u32 slot)
+/* Takes the place of a file that is gone, or else of the smallest, if that is smaller. */
+__noinline int ledger_watch(__u32 tenant_id, __u64 address)
 {
-    if (slot >= WATCHED_UNLINKED)
+    struct pl_tenant_slot *tenant = tenant_slot(tenant_id);
+    if (!tenant)
         return 0;
-    struct inode *inode = (struct inode *)watched[slot].address;
+    for (int i = 0; i < PL_WATCHED_FILES; i++)
+        if (tenant->watched[i] == address)
+            return 0;
+
+    int least = ledger_unlinked_sectors(address);
+    __u64 *smallest = NULL;
+    for (int i = 0; i < PL_WATCHED_FILES; i++) {
+        __u64 *place = &tenant->watched[i], present = PL_ONCE(*place);
+        int sectors = ledger_unlinked_sectors(present);
+        if (sectors == 0 && __sync_val_compare_and_swap(place, present, address) == present)
+            return 0;
+        if (sectors > 0 && sectors < least) {
+            least = sectors;
+            smallest = place;
+        }
+    }
+    if (smallest)
+        *smallest = address;
+    return 0;
+}
+
+static __always_inline bool should_watch(union pl_charge from, union pl_charge to)
+{
+    bool gained_a_bit = ((__u64)to.sectors ^ from.sectors) > from.sectors;
+    return to.unlinked && to.sectors >= WATCHED_SECTORS_MIN && (!from.unlinked || gained_a_bit);
+}
+
+__noinline int ledger_drop_if_closed(__u64 *place)
+{
+    __u64 address = place ? PL_ONCE(*place) : 0;
+    if (!address)
+        return 0;
+    struct inode *inode = (struct inode *)address;
     struct pl_inode_entry *entry = entry_of(inode, false);
     bool is_unlinked = entry && entry->charge.unlinked;
     if (is_unlinked && first_alias(inode))
         return 0;
 
     struct pl_inode_key key = key_of(inode, false);
-    watched[slot].tenant = 0;
+    __sync_val_compare_and_swap(place, address, 0);
     return is_unlinked ? ledger_forget(&key) : 0;
 }
 
@@ -115,17 +146,17 @@ static __always_inline void after_growing(struct pl_scope_slot *scope, __u32 fla
             record_peak(scope);
         return;
     }
-    for (__u32 slot = 0; slot < WATCHED_UNLINKED; slot++)
-        if (watched[slot].tenant == scope->tenant)
-            ledger_drop_if_closed(slot);
+    struct pl_tenant_slot *tenant = tenant_slot(scope->tenant);
+    for (int i = 0; tenant && i < PL_WATCHED_FILES; i++)
+        ledger_drop_if_closed(&tenant->watched[i]);
     record_peak(scope);
     fence_check(scope, flags & READING_DIRECTORY ? GROWTH_DIRECTORY : GROWTH_FILE);
 }
 
 static __always_inline void check_inodes(struct pl_scope_slot *scope)
 {
-    __s64 checked = scope->checked_inodes;
-    scope->checked_inodes = scope->inodes;
+    __s32 checked = scope->checked_inodes;
+    scope->checked_inodes = (__s32)scope->inodes;
     if (scope->inodes > checked)
         fence_check(scope, GROWTH_INODES);
 }
@@ -153,8 +184,8 @@ __noinline int ledger_post(struct pl_inode_entry *entry, const struct reading *r
 
     if (!swap(entry, scope, from, to))
         return false;
-    if (to.unlinked && to.sectors >= WATCHED_SECTORS_MIN)
-        watch_unlinked(entry, reading->address, scope->tenant);
+    if (should_watch(from, to))
+        ledger_watch(scope->tenant, reading->address);
     if (scope->has_inode_marks)
         check_inodes(scope);
     if (to.sectors < from.sectors)

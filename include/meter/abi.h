@@ -60,20 +60,23 @@ struct pl_scope_slot {
     __u32 doubts_raised; /* a directory left: the counters may be too high until a scan ends */
     __u32 unit_shift;    /* ext4: log2 of the allocation unit, read once */
     __u32 out_of_entries;
-    __s64 checked_inodes;
+    __s32 checked_inodes;
+    __s32 excused_inodes;
+    __u32 root_inode;  /* the low half of its number */
+    __u8 root_removed; /* rather than moved, so what is still counted has not left with it */
+    __u8 reserved[2];
 
     /* Written by userspace. */
+    __u8 live;
     __u32 doubts_settled;
     __u16 tenant;
     __u16 gauges[PL_SLOT_GAUGES];
-    __u8 live;
     __u8 epoch;
     __u8 flat;
     __u8 fenced;
     __u8 sealed;
     __u8 visited; /* we hold descriptors of its files right now */
     __u8 has_inode_marks;
-    __u8 reserved[7];
 };
 
 #define PL_GAUGE_MEMBERS 68
@@ -109,12 +112,15 @@ struct pl_gauge_slot {
     __u32 reserved[5];
 };
 
+#define PL_WATCHED_FILES 12
+
 struct pl_tenant_slot {
     __s64 entries;
     __s64 max_entries;
     __u64 cgroup_id;
     __u32 cgroup_is_v1;
     __u32 reserved;
+    __u64 watched[PL_WATCHED_FILES]; /* the addresses of its largest unlinked inodes */
 };
 
 struct pl_shared {
@@ -157,7 +163,7 @@ _Static_assert(sizeof(struct pl_inode_key) == 12, "keys are hashed as bytes");
 _Static_assert(sizeof(struct pl_inode_entry) == 24, "with its key, fills a 96-byte slab object");
 _Static_assert(sizeof(struct pl_scope_slot) == 128, "two cache lines");
 _Static_assert(sizeof(struct pl_gauge_slot) == 256, "four cache lines");
-_Static_assert(sizeof(struct pl_tenant_slot) == 32, "both sides must agree on the layout");
+_Static_assert(sizeof(struct pl_tenant_slot) == 128, "both sides must agree on the layout");
 
 #define PL_ONCE(lvalue) (*(volatile __typeof__(lvalue) *)&(lvalue))
 
@@ -177,10 +183,14 @@ pl_slot_figures(const struct pl_scope_slot *scope, const struct pl_shared *share
     __s64 linked = PL_ONCE(scope->linked_bytes);
     __s64 after = PL_ONCE(scope->unlinked_bytes) - PL_ONCE(scope->excused_bytes);
     __s64 unlinked = before < after ? before : after;
+    __s32 excused_before = PL_ONCE(scope->excused_inodes);
+    __s64 inodes = PL_ONCE(scope->inodes);
+    __s32 excused_after = PL_ONCE(scope->excused_inodes);
+    inodes -= excused_before > excused_after ? excused_before : excused_after;
 
     if (!PL_ONCE(scope->live) || PL_ONCE(scope->doubts_raised) != PL_ONCE(scope->doubts_settled))
         return (struct pl_slot_figures){ 0 };
     if (unlinked < 0 || PL_ONCE(shared->visiting_unlinked))
         unlinked = 0;
-    return (struct pl_slot_figures){ linked < 0 ? 0 : linked, unlinked, PL_ONCE(scope->inodes) };
+    return (struct pl_slot_figures){ linked < 0 ? 0 : linked, unlinked, inodes < 0 ? 0 : inodes };
 }

@@ -11,6 +11,7 @@ static const char *const departures[] = {
     "ln tree/big ../outside/big && rm tree/big",
     "ln tree/big ../outside/big && touch empty && mv empty tree/big",
     "cd .. && mv scope outside/ && mkdir scope && sleep 1",
+    "cp -al tree stage && mv stage ../outside/ && sleep 1 && rm -r tree",
 };
 
 static int exchange_with_an_outsider(void *unused)
@@ -61,6 +62,37 @@ static void what_has_left_is_not_held_against_the_writer(void **state)
     assert_ok(site_wait(site, site_spawn(site, exchange_with_an_outsider, NULL)));
     assert_exact(site, "an exchange");
     assert_in_range(pl_scope_read(site->scope).peak_bytes, 15 * MIB, 16 * MIB);
+}
+
+static int rename_the_root_and_write_on(void *unused)
+{
+    assert_ok(rename("../scope", "../earlier"));
+    make_file("next", 2 * MIB);
+    return 0;
+}
+
+static void a_renamed_root_stops_counting_at_once(void **state)
+{
+    struct site *site = *state;
+    site->spec.sealed = false;
+    make_file("big", 15 * MIB);
+    site_count(site);
+    site_fence(site, 15 * MIB + 64 * PL_KIB, PL_UNLIMITED);
+    assert_ok(site_wait(site, site_spawn(site, rename_the_root_and_write_on, NULL)));
+}
+
+static void unlinked_files_outlive_a_removed_root(void **state)
+{
+    struct site *site = *state;
+    site->spec.sealed = false;
+    site_count(site);
+    append(hold(open_file("open")), 5 * MIB);
+    assert_ok(unlink("open") | chdir(site->base) | rmdir(site->root));
+    site_refresh(site);
+
+    assert_ok(mkdir(site->root, 0755) | chdir(site->root));
+    make_file("next", 2 * MIB);
+    AWAIT(site, pl_scope_read(site->scope).bytes / MIB == 7);
 }
 
 static void what_arrives_is_counted(void **state)
@@ -119,6 +151,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_ON_BOTH(what_has_left_is_not_held_against_the_writer),
+        TEST_ON_BOTH(a_renamed_root_stops_counting_at_once),
+        TEST_ON_BOTH(unlinked_files_outlive_a_removed_root),
         TEST_ON_BOTH(what_arrives_is_counted),
         TEST_ON_BOTH(a_file_that_left_grows_at_nobodys_cost),
         TEST_ON(a_move_between_scopes_changes_both, EXT4),

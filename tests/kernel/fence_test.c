@@ -196,14 +196,69 @@ static int write_close_and_write_again(void *unused)
     return 0;
 }
 
+static void allocate(const char *name, int64_t bytes)
+{
+    int fd = open_file(name);
+    assert_ok(fallocate(fd, 0, 0, bytes) | close(fd));
+}
+
+static int delete_a_large_file_among_many(void *unused)
+{
+    char names[100][8];
+    for (int round = 0; round < SCALED(30, 2); round++) {
+        for (size_t i = 0; i < PL_COUNT(names); i++) {
+            snprintf(names[i], sizeof(names[i]), "%zu", i);
+            allocate(names[i], 128 * PL_KIB);
+        }
+        int fd = open_file("large");
+        append(fd, 7 * MIB);
+        assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE) | usleep(round * 100));
+        assert_ok(unlink("large") | close(fd));
+        for (size_t i = 0; i < PL_COUNT(names); i++)
+            assert_ok(unlink(names[i]));
+        allocate("next", LIMIT - MIB);
+        assert_ok(unlink("next"));
+    }
+    return 0;
+}
+
 static void a_deleted_file_that_only_a_sync_holds_is_not_charged(void **state)
 {
+    int (*const writers[])(void *) = { write_close_and_write_again,
+                                       delete_a_large_file_among_many };
     struct site *site = *state;
     int status, root = hold(open(".", O_RDONLY));
     arm(site);
-    pid_t writer = site_spawn(site, write_close_and_write_again, NULL);
+
+    for (size_t i = 0; i < PL_COUNT(writers); i++) {
+        pid_t writer = site_spawn(site, writers[i], NULL);
+        while (waitpid(writer, &status, WNOHANG) == 0)
+            assert_ok(syncfs(root));
+        assert_int_equal(status, 0);
+    }
+}
+
+static int replace_files(void *unused)
+{
+    for (int i = 0; i < SCALED(20000, 500); i++) {
+        char name[16];
+        snprintf(name, sizeof(name), "%d", i % 99);
+        assert_ok(unlink(name) | close(open_file(name)));
+    }
+    return 0;
+}
+
+static void an_inode_that_only_our_scan_holds_is_not_charged(void **state)
+{
+    struct site *site = *state;
+    int status;
+    make_files("", 99, 0);
+    site_count(site);
+    site_fence(site, PL_UNLIMITED, 100);
+
+    pid_t writer = site_spawn(site, replace_files, NULL);
     while (waitpid(writer, &status, WNOHANG) == 0)
-        assert_ok(syncfs(root));
+        site_refresh(site);
     assert_int_equal(status, 0);
 }
 
@@ -271,6 +326,7 @@ int main(void)
         TEST_ON_BOTH(inodes_have_a_fence_too),
         TEST_ON(each_new_writer_is_stopped_at_its_first_block, EXT4),
         TEST_ON_BOTH(a_deleted_file_that_only_a_sync_holds_is_not_charged),
+        TEST_ON_BOTH(an_inode_that_only_our_scan_holds_is_not_charged),
         TEST_ON_BOTH(churning_near_the_mark_kills_nobody),
     };
     return RUN_KERNEL_TESTS("fence", tests);

@@ -286,6 +286,7 @@ void pl_probes_end_holding(const struct pl_probes *probes, uint32_t scope_id)
     __atomic_store_n(&probes->shared->visiting_unlinked, false, __ATOMIC_SEQ_CST);
     __atomic_store_n(&probes->scopes[scope_id].visited, false, __ATOMIC_SEQ_CST);
     __atomic_store_n(&probes->scopes[scope_id].excused_bytes, 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&probes->scopes[scope_id].excused_inodes, 0, __ATOMIC_SEQ_CST);
 }
 
 static bool is_swept(const struct pl_probes *probes, const struct pl_sweep *sweep,

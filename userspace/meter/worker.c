@@ -12,6 +12,7 @@
 /* Each walk holds up to ten descriptors. Those that somebody waits for may go past this. */
 #define BACKGROUND_WALKS_MAX 4
 #define ROOT_CHECK_PERIOD_NS (50 * PL_MILLISECOND)
+#define MISSING_ROOT_CHECK_PERIOD_NS (2 * PL_MILLISECOND)
 #define DISTURBED_SCANS_MAX 16
 
 struct round {
@@ -77,15 +78,23 @@ static void finish_scan(struct pl_scope *scope, const struct pl_scan_result *res
 /* A command may remove its own directory and make another. No event leads to the new one. */
 static void check_root(struct pl_scope *scope, struct round *round)
 {
-    if (scope->spec.sealed || !is_due(round, scope->root_checked_ns + ROOT_CHECK_PERIOD_NS))
+    struct pl_scope_slot *slot = pl_scope_slot(scope);
+    int64_t period_ns = scope->root_missing ? MISSING_ROOT_CHECK_PERIOD_NS : ROOT_CHECK_PERIOD_NS;
+    bool asked = PL_ONCE(slot->rescans_asked) != scope->rescans_answered;
+    if (scope->spec.sealed || (!asked && !is_due(round, scope->root_checked_ns + period_ns)))
         return;
     scope->root_checked_ns = round->now_ns;
-    round->wake_ns = pl_min(round->wake_ns, round->now_ns + ROOT_CHECK_PERIOD_NS);
+    round->wake_ns = pl_min(round->wake_ns, round->now_ns + period_ns);
 
     struct pl_scan_target target = pl_scope_scan_target(scope);
     enum pl_root_state state = pl_scan_check_root(&target);
-    if (state == PL_ROOT_REPLACED || (state == PL_ROOT_MISSING && !scope->root_missing))
-        __atomic_fetch_add(&pl_scope_slot(scope)->doubts_raised, 1, __ATOMIC_SEQ_CST);
+    if (state == PL_ROOT_TRACKED || (state == PL_ROOT_MISSING && scope->root_missing))
+        return;
+    /* A root that was moved took its files along. One that was removed left its unlinked ones. */
+    if (scope->root_missing || PL_ONCE(slot->root_removed))
+        scope->progress.wanted = ++scope->tenant->meter->last_ticket;
+    else
+        __atomic_fetch_add(&slot->doubts_raised, 1, __ATOMIC_SEQ_CST);
 }
 
 static bool scan_is_due(struct pl_scope *scope, struct round *round)
