@@ -5,18 +5,22 @@
 
 struct pl_candidate {
     const char *name;
-    const pl_json *object;    /* the Node, if the scheduler sent whole ones */
+    size_t name_length;
+    const pl_json *object;    /* the Node or its name. NULL for a name that needs no escaping */
     struct pl_fit_node *node; /* NULL if the watch has not shown it */
     struct pl_fit_verdict verdict;
     int score;
 };
 
-/* The arguments of filter and prioritize. They borrow from the JSON. */
+/* The arguments of filter and prioritize. */
 struct pl_offer {
     const pl_json *pod;
     bool by_name; /* the scheduler has nodeCacheCapable set */
     struct pl_candidate *candidates;
     size_t count;
+    /* What the above point into, where the offer owns it. */
+    pl_json *arguments;
+    char *names;
 };
 
 struct pl_bind_request {
@@ -24,6 +28,10 @@ struct pl_bind_request {
     const char *node;
 };
 
+int pl_arguments_parse(const char *body, size_t size, pl_json **ret, struct pl_error *error);
+
+int pl_offer_parse(const char *body, size_t size, struct pl_offer *ret, struct pl_error *error);
+/* The offer borrows from the JSON. */
 int pl_offer_from_json(const pl_json *arguments, struct pl_offer *ret, struct pl_error *error);
 void pl_offer_done(struct pl_offer *offer);
 int pl_bind_request_from_json(const pl_json *arguments, struct pl_bind_request *ret,

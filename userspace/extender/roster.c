@@ -12,9 +12,10 @@ struct pl_roster_entry {
 };
 
 /* Eight bytes a step. */
-static size_t hash_name(const char *name)
+static size_t hash_name(const struct pl_candidate *candidate)
 {
-    size_t length = strlen(name);
+    const char *name = candidate->name;
+    size_t length = candidate->name_length;
     uint64_t hash = length;
     for (size_t offset = 0; offset < length; offset += sizeof(hash)) {
         uint64_t word = 0;
@@ -77,8 +78,7 @@ int pl_roster_resolve(struct pl_roster *roster, const struct pl_fit_cluster *clu
             candidate->node = find(*entry, cluster, candidate->name);
         }
         if (i < offer->count) {
-            *entry =
-                &roster->entries[hash_name(offer->candidates[i].name) & (roster->capacity - 1)];
+            *entry = &roster->entries[hash_name(&offer->candidates[i]) & (roster->capacity - 1)];
             __builtin_prefetch(*entry);
             __builtin_prefetch(*entry + 1);
         }

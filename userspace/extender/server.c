@@ -45,26 +45,15 @@ static void reply_failure(struct pl_http_request *request, int code, const struc
     pl_http_reply_text(request, code == -ENOMEM ? 500 : 400, error->text);
 }
 
-/* Returns the call's arguments, or NULL having replied. */
-static pl_json *accept_call(const struct pl_extender_server *server,
-                            struct pl_http_request *request, bool needs_certificate)
+/* Replies itself if it does not. */
+static bool accepts_call(const struct pl_extender_server *server, struct pl_http_request *request,
+                         bool needs_certificate)
 {
     if (needs_certificate && !is_authenticated(server, request)) {
         pl_http_reply_text(request, 403, "this call needs the scheduler's client certificate");
-        return NULL;
+        return false;
     }
-    if (!is_ready(server, request))
-        return NULL;
-
-    size_t size, offset = 0;
-    const char *body = pl_http_body(request, &size);
-    pl_json *arguments = NULL;
-    struct pl_error error;
-    int r = pl_json_parse(body, size, &arguments, &offset);
-    if (r < 0)
-        reply_failure(request, pl_fail(&error, r, "unreadable JSON at byte %zu: %m", offset),
-                      &error);
-    return arguments;
+    return is_ready(server, request);
 }
 
 static int answer_offer(struct pl_extender_server *server, const struct pl_http_request *request,
@@ -79,16 +68,15 @@ static int answer_offer(struct pl_extender_server *server, const struct pl_http_
 static void handle_offer(struct pl_extender_server *server, struct pl_http_request *request,
                          bool is_filter)
 {
-    PL_AUTO(pl_json_freep)
-    pl_json *arguments = accept_call(server, request, server->settings.client_ca_file != NULL);
-    if (!arguments)
+    if (!accepts_call(server, request, server->settings.client_ca_file != NULL))
         return;
 
     PL_AUTO(pl_offer_done) struct pl_offer offer = { 0 };
     PL_AUTO(pl_freep) char *reply = NULL;
     size_t size = 0;
     struct pl_error error = { "out of memory" };
-    int r = pl_offer_from_json(arguments, &offer, &error);
+    const char *body = pl_http_body(request, &size);
+    int r = pl_offer_parse(body, size, &offer, &error);
     if (r == 0)
         r = answer_offer(server, request, &offer, is_filter, &error);
     if (r == 0)
@@ -120,13 +108,16 @@ static void finish_bind(const char *failure, void *request)
 static void handle_bind(struct pl_http_request *request, void *context)
 {
     struct pl_extender_server *server = context;
-    PL_AUTO(pl_json_freep) pl_json *arguments = accept_call(server, request, true);
-    if (!arguments)
+    if (!accepts_call(server, request, true))
         return;
 
+    PL_AUTO(pl_json_freep) pl_json *arguments = NULL;
     struct pl_bind_request bind;
     struct pl_error error;
-    int r = pl_bind_request_from_json(arguments, &bind, &error);
+    size_t size;
+    const char *body = pl_http_body(request, &size);
+    int r = pl_arguments_parse(body, size, &arguments, &error)
+                ?: pl_bind_request_from_json(arguments, &bind, &error);
     if (r < 0)
         reply_failure(request, r, &error);
     else

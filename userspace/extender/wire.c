@@ -4,6 +4,20 @@
 
 #include "fit/reason.h"
 
+#define NAMES_OPENING ",\"NodeNames\":[\""
+#define NAMES_CLOSING "\"]}"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-"
+#define LENGTH(literal) (sizeof(literal) - 1)
+/* The most that a prioritize reply adds to a name. */
+#define ENTRY_BYTES LENGTH("{\"Host\":\"\",\"Score\":10},")
+
+int pl_arguments_parse(const char *body, size_t size, pl_json **ret, struct pl_error *error)
+{
+    size_t offset = 0;
+    int r = pl_json_parse(body, size, ret, &offset);
+    return r < 0 ? pl_fail(error, r, "unreadable JSON at byte %zu: %m", offset) : 0;
+}
+
 /* Go matches these keys in any case, and old schedulers sent them in another. */
 static const pl_json *argument(const pl_json *arguments, const char *key)
 {
@@ -35,14 +49,94 @@ int pl_offer_from_json(const pl_json *arguments, struct pl_offer *ret, struct pl
             free(offer.candidates);
             return pl_fail(error, -EINVAL, "node %zu has no name", offer.count);
         }
+        candidate->name_length = strlen(candidate->name);
     }
     *ret = offer;
     return 0;
 }
 
+/* Cuts up `offer->names`, which reads a","b","c and has `length` bytes. */
+static int split_names(struct pl_offer *offer, size_t length)
+{
+    char *name = offer->names, *end = name + length;
+    if (strspn(name, NAME_CHARACTERS "\",") != length)
+        return -EBADMSG;
+
+    for (size_t capacity = 0;;) {
+        char *quote = strchrnul(name, '"');
+        if (offer->count == capacity) {
+            /* The names in one cluster are of much the same length. */
+            capacity += capacity ?: 1 + length / (size_t)(quote - name + 3);
+            void *larger = reallocarray(offer->candidates, capacity, sizeof(*offer->candidates));
+            if (!larger)
+                return -ENOMEM;
+            offer->candidates = larger;
+        }
+        offer->candidates[offer->count++] =
+            (struct pl_candidate){ .name = name, .name_length = (size_t)(quote - name) };
+        if (quote == end)
+            return 0;
+        if (quote[1] != ',' || quote[2] != '"')
+            return -EBADMSG;
+        *quote = '\0';
+        name = quote + 3;
+    }
+}
+
+/* Go ends the body with the names, and needs neither spaces nor escapes for them. They are read in
+ * place, since a tree of thousands of strings would take half of the call's time. If what comes
+ * before them is an object once it is closed, they are its last member. -EBADMSG for other forms.
+ */
+static int parse_as_go_writes(const char *body, size_t size, struct pl_offer *ret)
+{
+    PL_AUTO(pl_offer_done) struct pl_offer offer = { .by_name = true };
+    const char *opening = memmem(body, size, NAMES_OPENING, LENGTH(NAMES_OPENING));
+    if (!opening)
+        return -EBADMSG;
+    size_t head_length = (size_t)(opening - body);
+    size_t length = size - head_length - LENGTH(NAMES_OPENING);
+    if (length < LENGTH(NAMES_CLOSING) ||
+        memcmp(body + size - LENGTH(NAMES_CLOSING), NAMES_CLOSING, LENGTH(NAMES_CLOSING)) != 0)
+        return -EBADMSG;
+    length -= LENGTH(NAMES_CLOSING);
+
+    PL_AUTO(pl_freep) char *head = malloc(head_length + 1);
+    offer.names = malloc(length + 1);
+    if (!head || !offer.names)
+        return -ENOMEM;
+    *(char *)mempcpy(head, body, head_length) = '}';
+    *(char *)mempcpy(offer.names, opening + LENGTH(NAMES_OPENING), length) = '\0';
+    int r =
+        pl_json_parse(head, head_length + 1, &offer.arguments, NULL) ?: split_names(&offer, length);
+    if (r < 0)
+        return r;
+    offer.pod = argument(offer.arguments, "Pod");
+    if (!pl_json_is_object(offer.pod) || argument(offer.arguments, "NodeNames"))
+        return -EBADMSG;
+    *ret = offer;
+    offer = (struct pl_offer){ 0 };
+    return 0;
+}
+
+int pl_offer_parse(const char *body, size_t size, struct pl_offer *ret, struct pl_error *error)
+{
+    int r = parse_as_go_writes(body, size, ret);
+    if (r != -EBADMSG)
+        return r < 0 ? pl_fail(error, r, "%m") : 0;
+
+    PL_AUTO(pl_json_freep) pl_json *arguments = NULL;
+    r = pl_arguments_parse(body, size, &arguments, error)
+            ?: pl_offer_from_json(arguments, ret, error);
+    if (r == 0)
+        ret->arguments = PL_MOVE(arguments);
+    return r;
+}
+
 void pl_offer_done(struct pl_offer *offer)
 {
     free(offer->candidates);
+    free(offer->names);
+    pl_json_free(offer->arguments);
     *offer = (struct pl_offer){ 0 };
 }
 
@@ -72,7 +166,7 @@ struct writer {
 
 static bool grow(struct writer *writer, size_t length)
 {
-    size_t capacity = 2 * (writer->size + length);
+    size_t capacity = 2 * writer->size + length;
     char *text = realloc(writer->text, capacity);
     if (!text) {
         writer->failed = true;
@@ -83,13 +177,28 @@ static bool grow(struct writer *writer, size_t length)
     return true;
 }
 
-static inline void put(struct writer *writer, const char *text)
+/* With room for most replies to the offer, so that they are not copied as they grow. */
+static struct writer writer_for(const struct pl_offer *offer)
 {
-    size_t length = strlen(text);
+    struct writer writer = { 0 };
+    size_t length = 1;
+    for (size_t i = 0; i < offer->count; i++)
+        length += offer->candidates[i].name_length + ENTRY_BYTES;
+    grow(&writer, length);
+    return writer;
+}
+
+static inline void put_bytes(struct writer *writer, const char *text, size_t length)
+{
     if (writer->size + length >= writer->capacity && !grow(writer, length + 1))
         return;
-    memcpy(writer->text + writer->size, text, length + 1);
+    memcpy(writer->text + writer->size, text, length);
     writer->size += length;
+}
+
+static inline void put(struct writer *writer, const char *text)
+{
+    put_bytes(writer, text, strlen(text));
 }
 
 static int finish(struct writer *writer, char **ret, size_t *ret_size)
@@ -98,6 +207,7 @@ static int finish(struct writer *writer, char **ret, size_t *ret_size)
         free(writer->text);
         return -ENOMEM;
     }
+    writer->text[writer->size] = '\0';
     *ret = writer->text;
     *ret_size = writer->size;
     return 0;
@@ -114,12 +224,12 @@ static void put_json(struct writer *writer, const pl_json *value)
 static void put_name(struct writer *writer, const struct pl_offer *offer,
                      const struct pl_candidate *candidate)
 {
-    if (!candidate->node) {
+    if (!candidate->node && candidate->object) {
         put_json(writer, pl_json_at(candidate->object, offer->by_name ? "" : "metadata.name"));
         return;
     }
     put(writer, "\"");
-    put(writer, candidate->name);
+    put_bytes(writer, candidate->name, candidate->name_length);
     put(writer, "\"");
 }
 
@@ -161,7 +271,7 @@ static void put_failed(struct writer *writer, const struct pl_offer *offer, bool
 
 int pl_offer_filter_reply(const struct pl_offer *offer, char **ret, size_t *ret_size)
 {
-    struct writer writer = { 0 };
+    struct writer writer = writer_for(offer);
     put(&writer, "{");
     put_passed(&writer, offer);
     put_failed(&writer, offer, false);
@@ -173,7 +283,7 @@ int pl_offer_filter_reply(const struct pl_offer *offer, char **ret, size_t *ret_
 int pl_offer_priority_reply(const struct pl_offer *offer, char **ret, size_t *ret_size)
 {
     static const char *const scores[] = { "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10" };
-    struct writer writer = { 0 };
+    struct writer writer = writer_for(offer);
     put(&writer, "[");
     for (size_t i = 0; i < offer->count; i++) {
         put(&writer, i == 0 ? "{\"Host\":" : "},{\"Host\":");

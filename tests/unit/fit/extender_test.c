@@ -14,6 +14,7 @@ struct rig {
     struct pl_moment now;
     char reply[16384];
     char woken[1024];
+    bool was_read_in_place;
 };
 
 static int set_up(void **state)
@@ -31,18 +32,15 @@ static int tear_down(void **state)
     return 0;
 }
 
-static int try_call(struct rig *rig, bool is_filter, const pl_json *arguments)
+static int answer(struct rig *rig, bool is_filter, struct pl_offer *offer)
 {
-    PL_AUTO(pl_offer_done) struct pl_offer offer = { 0 };
     PL_AUTO(pl_freep) char *reply = NULL;
     struct pl_error error = { "" };
     size_t size;
-    int r = pl_offer_from_json(arguments, &offer, &error);
+    int r = is_filter ? pl_extender_filter(&rig->extender, offer, true, rig->now, &error)
+                      : pl_extender_prioritize(&rig->extender, offer, rig->now, &error);
     if (r == 0)
-        r = is_filter ? pl_extender_filter(&rig->extender, &offer, true, rig->now, &error)
-                      : pl_extender_prioritize(&rig->extender, &offer, rig->now, &error);
-    if (r == 0)
-        r = (is_filter ? pl_offer_filter_reply : pl_offer_priority_reply)(&offer, &reply, &size);
+        r = (is_filter ? pl_offer_filter_reply : pl_offer_priority_reply)(offer, &reply, &size);
     snprintf(rig->reply, sizeof(rig->reply), "%s", reply ?: error.text);
     for (char *quote; (quote = strchr(rig->reply, '"'));)
         *quote = '\'';
@@ -53,7 +51,12 @@ static int try_call(struct rig *rig, bool is_filter, const pl_json *arguments)
 static const char *call(struct rig *rig, bool is_filter, const char *yaml)
 {
     PL_AUTO(pl_json_freep) pl_json *arguments = parse_yaml(yaml);
-    try_call(rig, is_filter, arguments);
+    PL_AUTO(pl_offer_done) struct pl_offer offer = { 0 };
+    struct pl_error error = { "" };
+    if (pl_offer_from_json(arguments, &offer, &error) < 0)
+        snprintf(rig->reply, sizeof(rig->reply), "%s", error.text);
+    else
+        answer(rig, is_filter, &offer);
     return rig->reply;
 }
 
@@ -238,22 +241,81 @@ static void wakes_the_pods_that_an_earlier_run_refused(void **state)
     assert_string_equal(tick(rig, PL_SECOND), "p ");
 }
 
+/* The filter's reply or the error, for a body that is written with ' for ". */
+static int post(struct rig *rig, const char *quoted)
+{
+    PL_AUTO(pl_offer_done) struct pl_offer offer = { 0 };
+    size_t size = strlen(quoted);
+    char body[size + 1];
+    for (size_t i = 0; i < size; i++)
+        body[i] = quoted[i] == '\'' ? '"' : quoted[i];
+    struct pl_error error = { "" };
+    int r = pl_offer_parse(body, size, &offer, &error);
+    rig->was_read_in_place = offer.names != NULL;
+    snprintf(rig->reply, sizeof(rig->reply), "%s", error.text);
+    return r ?: answer(rig, true, &offer);
+}
+
+#define HEAD "{'Pod':{'metadata':{'uid':'p'}},'Nodes':null"
+
+/* A space after the body takes it to the general parser, which must agree. */
+static void reads_names_in_place_only_where_that_is_safe(void **state)
+{
+    static const struct {
+        const char *body;
+        bool in_place;
+        const char *reply;
+    } cases[] = {
+        { HEAD ",'NodeNames':['a']}", true, "{'NodeNames':['a']," },
+        { HEAD ",'NodeNames':['a-long-name.first','b','','a,b',',','a']}", true,
+          "['a-long-name.first','b','','a,b',',','a']" },
+        { HEAD ",'NodeNames':[]}", false, "{'NodeNames':[]," },
+        { HEAD ",'NodeNames':['\\u0061', 'b']}", false, "['a','b']" },
+        { HEAD ",'NodeNames':['a\\',\\'b']}", false, "['a\\',\\'b']" },
+        { HEAD ",'NodeNames':['a'],'x':['b']}", false, "['a']" },
+        { HEAD ",'nodenames':['b'],'NodeNames':['a']}", false, "['b']" },
+        { "{'Pod':{'x':1,'NodeNames':['a']}", false, "unreadable JSON" },
+        { "{'Nodes':null,'NodeNames':['a']}", false, "Pod: is missing" },
+        { HEAD ",'NodeNames':[']}", false, "unreadable JSON" },
+        { HEAD ",'NodeNames':['a'']}", false, "unreadable JSON" },
+        { HEAD ",'NodeNames':['a',']}", false, "unreadable JSON" },
+        { HEAD ",'NodeNames':['a''b']}", false, "unreadable JSON" },
+        { HEAD ",'NodeNames':['a',1,'b']}", false, "node 2 has no name" },
+        { HEAD ",'NodeNames':['a'", false, "unreadable JSON" },
+        { "", false, "unreadable JSON" },
+    };
+    struct rig *rig = *state;
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        char spaced[256];
+        snprintf(spaced, sizeof(spaced), "%s ", cases[i].body);
+        post(rig, cases[i].body);
+        assert_holds(rig->reply, cases[i].reply);
+        assert_int_equal(rig->was_read_in_place, cases[i].in_place);
+        post(rig, spaced);
+        assert_holds(rig->reply, cases[i].reply);
+        assert_false(rig->was_read_in_place);
+    }
+}
+
 struct attempt {
     struct rig *rig;
-    const pl_json *arguments;
+    const char *body;
 };
 
 static int filter_and_bind(void *context)
 {
     const struct attempt *attempt = context;
-    int r = try_call(attempt->rig, true, attempt->arguments);
+    int r = post(attempt->rig, attempt->body);
     return r < 0 ? r : bind_to(attempt->rig, "p", "a");
 }
 
 static void survives_failed_allocations(void **state)
 {
-    PL_AUTO(pl_json_freep) pl_json *arguments = parse_yaml(OFFER("p", "1", "NodeNames: [a, b]"));
-    fail_each_allocation(filter_and_bind, &(struct attempt){ *state, arguments });
+#define NEEDY "{'Pod':{'metadata':{'uid':'p'},'spec':{'volumes':[{'emptyDir':{'sizeLimit':1}}]}}"
+    static const char *const bodies[] = { NEEDY ",'NodeNames':['unknown','a','b']}",
+                                          NEEDY ", 'NodeNames': ['unknown', 'a', 'b']}" };
+    for (size_t i = 0; i < PL_COUNT(bodies); i++)
+        fail_each_allocation(filter_and_bind, &(struct attempt){ *state, bodies[i] });
 }
 
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -271,6 +333,7 @@ int main(void)
         RIGGED(wakes_a_pod_only_for_room_where_it_was_refused),
         RIGGED(asks_for_another_sample_until_none_is_new),
         RIGGED(wakes_the_pods_that_an_earlier_run_refused),
+        RIGGED(reads_names_in_place_only_where_that_is_safe),
         RIGGED(survives_failed_allocations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
