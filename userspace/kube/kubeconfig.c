@@ -11,6 +11,7 @@
 #include "base/yaml.h"
 
 #define MAX_FILE_BYTES (16 * PL_MIB)
+#define MUST_BE_TEXT "must be text: put it in quotes"
 
 struct files {
     const char *const *paths;
@@ -34,6 +35,11 @@ static void files_done(struct files *files)
     free(files->documents);
 }
 
+static bool is_other_than_text(const pl_json *object, const char *path)
+{
+    return pl_json_at(object, path) && !pl_json_string(object, path);
+}
+
 static int read_document(const char *path, pl_json **ret, struct pl_error *error)
 {
     PL_AUTO(pl_freep) char *text = NULL;
@@ -49,6 +55,8 @@ static int read_document(const char *path, pl_json **ret, struct pl_error *error
     if (!pl_json_is_object(*ret) ||
         strcmp(pl_json_string_or(*ret, "kind", "Config"), "Config") != 0)
         return pl_fail(error, -EINVAL, "%s is not a kubeconfig: its kind is not Config", path);
+    if (is_other_than_text(*ret, "current-context"))
+        return pl_fail(error, -EINVAL, "kubeconfig %s: current-context " MUST_BE_TEXT, path);
     return 0;
 }
 
@@ -61,6 +69,9 @@ static int find_entry(const struct files *files, const char *list, struct entry 
 {
     for (size_t i = 0; i < files->count; i++) {
         PL_JSON_FOREACH (item, pl_json_member(files->documents[i], list)) {
+            if (is_other_than_text(item, "name"))
+                return pl_fail(entry->error, -EINVAL, "kubeconfig %s: a %s's name " MUST_BE_TEXT,
+                               files->paths[i], entry->kind);
             if (pl_json_string_is(item, "name", entry->name)) {
                 entry->path = files->paths[i];
                 entry->fields = pl_json_member(item, entry->kind);
@@ -80,10 +91,20 @@ static int refuse(const struct entry *entry, const char *field, const char *prob
 
 static int take_text(const struct entry *entry, const char *field, char **slot)
 {
-    const char *text = pl_json_string(entry->fields, field);
-    if (!text && pl_json_at(entry->fields, field))
-        return refuse(entry, field, "must be text: put it in quotes");
-    return pl_text_assign(slot, filled(text));
+    if (is_other_than_text(entry->fields, field))
+        return refuse(entry, field, MUST_BE_TEXT);
+    return pl_text_assign(slot, filled(pl_json_string(entry->fields, field)));
+}
+
+static int check_texts(const struct entry *entry, const char *field)
+{
+    const pl_json *list = pl_json_at(entry->fields, field);
+    if (list && !pl_json_is_array(list))
+        return refuse(entry, field, "must be a list");
+    PL_JSON_FOREACH (item, list)
+        if (!pl_json_string(item, ""))
+            return refuse(entry, field, "must all be text: put them in quotes");
+    return 0;
 }
 
 /* A relative path starts from the directory of the file that holds it. */
@@ -170,7 +191,10 @@ static int take_cluster(const struct entry *cluster, struct pl_kube_config *conf
                 ?: take_copy(cluster, "", &config->cluster);
     if (r < 0)
         return r;
-    config->insecure_skip_verify = pl_json_is_true(cluster->fields, "insecure-skip-tls-verify");
+    const pl_json *insecure = pl_json_member(cluster->fields, "insecure-skip-tls-verify");
+    if (insecure && !pl_json_is_bool(insecure))
+        return refuse(cluster, "insecure-skip-tls-verify", "must be true or false, without quotes");
+    config->insecure_skip_verify = pl_json_is_true(insecure, "");
     if (config->insecure_skip_verify && pl_pem_is_set(&config->authority))
         return refuse(cluster, "insecure-skip-tls-verify", "contradicts certificate-authority");
     return 0;
@@ -185,9 +209,6 @@ static int take_plugin(const struct entry *user, struct pl_kube_config *config)
         return refuse(user, "exec.command", "is missing");
     if (!pl_json_string(user->fields, "exec.apiVersion"))
         return refuse(user, "exec.apiVersion", "is missing");
-    PL_JSON_FOREACH (argument, pl_json_at(user->fields, "exec.args"))
-        if (!pl_json_string(argument, ""))
-            return refuse(user, "exec.args", "must all be text: put them in quotes");
     PL_JSON_FOREACH (variable, pl_json_at(user->fields, "exec.env"))
         if (!pl_json_string(variable, "name") || !pl_json_string(variable, "value"))
             return refuse(user, "exec.env", "needs each name and value as text, in quotes");
@@ -195,7 +216,7 @@ static int take_plugin(const struct entry *user, struct pl_kube_config *config)
     /* A bare name is looked up in PATH. */
     int r = (strchr(command, '/') ? take_path : take_text)(user, "exec.command",
                                                            &config->plugin_command);
-    return r ?: take_copy(user, "exec", &config->plugin);
+    return r ?: check_texts(user, "exec.args") ?: take_copy(user, "exec", &config->plugin);
 }
 
 static int take_user(const struct entry *user, struct pl_kube_config *config)
@@ -214,6 +235,7 @@ static int take_user(const struct entry *user, struct pl_kube_config *config)
                 ?: take_text(user, "token", &config->token)
                 ?: take_path(user, "tokenFile", &config->token_file)
                 ?: take_text(user, "as", &config->impersonated_user)
+                ?: check_texts(user, "as-groups")
                 ?: take_copy(user, "as-groups", &config->impersonated_groups)
                 ?: take_plugin(user, config);
     if (r == 0 && pl_pem_is_set(&config->certificate) && !pl_pem_is_set(&config->key))
@@ -250,15 +272,19 @@ int pl_kubeconfig_read(const char *const *paths, size_t count, const char *conte
 {
     PL_AUTO(files_done) struct files files = { .paths = paths };
     struct entry context = { .kind = "context", .name = filled(context_name), .error = error };
+    bool has_contexts = false;
 
     for (size_t i = 0; i < count; i++) {
         pl_json **document = PL_APPEND(files.documents, files.count);
         int r = document ? read_document(paths[i], document, error) : -ENOMEM;
         if (r < 0)
             return r;
+        has_contexts |= pl_json_first(pl_json_member(*document, "contexts")) != NULL;
         if (!context.name)
             context.name = filled(pl_json_string(*document, "current-context"));
     }
+    if (!context.name && !has_contexts)
+        return pl_fail(error, -EINVAL, "kubeconfig %s defines no context", paths[0]);
     if (!context.name)
         return pl_fail(error, -EINVAL, "kubeconfig %s names no current-context: pass --context",
                        paths[0]);

@@ -45,7 +45,10 @@ static void files_merge_and_the_first_to_name_a_thing_wins(void **state)
 static void a_bad_file_gets_its_name_and_the_cause(void **state)
 {
     static const char *const cases[][2] = {
-        { "", "names no current-context" },
+        { "", "defines no context" },
+        { "contexts: [{name: c}]", "names no current-context" },
+        { "current-context: 2024", "current-context must be text" },
+        { "current-context: '2024'\ncontexts: [{name: 2024}]", "name must be text" },
         { "kind: Pod", "is not a kubeconfig" },
         { "a: [\n", "line " },
         { "current-context: c", "no context named \"c\"" },
@@ -56,6 +59,12 @@ static void a_bad_file_gets_its_name_and_the_cause(void **state)
         { ONE_CONTEXT "clusters: [{name: k, cluster: {server: k, certificate-authority: ca.crt, "
                       "insecure-skip-tls-verify: true}}]",
           "contradicts" },
+        { ONE_CONTEXT
+          "clusters: [{name: k, cluster: {server: k.test, insecure-skip-tls-verify: 'true'}}]",
+          "must be true or false, without quotes" },
+        { ONE_CONTEXT ONE_CLUSTER USER("as: ann, as-groups: ops"), "as-groups must be a list" },
+        { ONE_CONTEXT ONE_CLUSTER USER("exec: {command: x, apiVersion: v, args: get-token}"),
+          "exec.args must be a list" },
         { ONE_CONTEXT ONE_CLUSTER USER("client-key-data: DATA+OMITTED"),
           "is not PEM text in base64" },
         { ONE_CONTEXT ONE_CLUSTER USER("client-certificate: gone.crt"), "gone.crt: No such file" },
