@@ -67,6 +67,8 @@ int pl_fit_cluster_put(struct pl_fit_cluster *cluster, const struct pl_fit_kind 
 int pl_fit_cluster_settle(struct pl_fit_cluster *cluster);
 /* NULL if there is no such Node. */
 struct pl_fit_node *pl_fit_cluster_node(const struct pl_fit_cluster *cluster, const char *name);
+/* A name that some pod gives as its node and that no Node has, or NULL. */
+const char *pl_fit_cluster_absent_node(const struct pl_fit_cluster *cluster);
 
 /* ---- Within fit/ ---- */
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/yaml.h"
 #include "cli/command.h"
 #include "cli/fit_input.h"
@@ -178,7 +179,14 @@ static int read_saved_cluster(struct fit *fit)
         r = pl_fail(&fit->error, -EINVAL,
                     "holds no Node; save one with: kubectl get -A -o yaml nodes,pods,pvc,pv,sc,"
                     "csinodes,csidrivers,volumeattachments,nodestoragereports");
-    return r < 0 ? pl_fit_file_fail(fit->cluster_path, r, &fit->error) : 0;
+    if (r < 0)
+        return pl_fit_file_fail(fit->cluster_path, r, &fit->error);
+
+    const char *absent = pl_fit_cluster_absent_node(&fit->cluster);
+    if (absent)
+        pl_warn("not counting the pods on nodes that the saved cluster lacks, such as \"%s\"",
+                absent);
+    return 0;
 }
 
 /* Asks for no more than this pod's verdict needs, and so for no more rights. */

@@ -87,6 +87,16 @@ struct pl_fit_node *pl_fit_cluster_node(const struct pl_fit_cluster *cluster, co
     return node && node->exists ? node : NULL;
 }
 
+const char *pl_fit_cluster_absent_node(const struct pl_fit_cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->place_count; i++) {
+        const struct pl_fit_node *node = cluster->places[i].node;
+        if (node && !node->exists && node->residents)
+            return node->name;
+    }
+    return NULL;
+}
+
 struct pl_fit_resident *pl_fit_cluster_resident(struct pl_fit_cluster *cluster, const char *uid)
 {
     struct pl_fit_resident *known = pl_table_get(&cluster->residents, uid);

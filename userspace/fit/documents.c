@@ -1,5 +1,6 @@
 #include "fit/documents.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -17,6 +18,15 @@ int pl_fit_document_fail(const struct pl_fit_document *document, int code, struc
                    error->text);
 }
 
+/* Unknown kinds are passed over, so one that only looks like "Pod" must not be. */
+static int check_kind_spelling(const char *kind, struct pl_error *error)
+{
+    for (const char *it = kind; *it; it++)
+        if (!isalnum((unsigned char)*it) && *it != '-')
+            return pl_fail(error, -EINVAL, "kind: may hold only ASCII letters, digits and hyphens");
+    return 0;
+}
+
 static int visit_object(const struct pl_fit_document *document, pl_fit_visitor *visit,
                         void *context, struct pl_error *error)
 {
@@ -26,7 +36,7 @@ static int visit_object(const struct pl_fit_document *document, pl_fit_visitor *
     else if (!document->kind || !*document->kind)
         r = pl_fail(error, -EINVAL, "kind: is missing");
     else
-        r = visit(document, context, error);
+        r = visit(document, context, error) ?: check_kind_spelling(document->kind, error);
     return r < 0 ? pl_fit_document_fail(document, r, error) : 0;
 }
 

@@ -111,6 +111,7 @@ static void refuses_a_cluster_that_would_look_emptier_than_it_is(void **state)
         { "{kind: NodeList, items: [{}]}",
           "document 1, item 1 (Node without a name): metadata.name" },
         { ONE_CORE OBJECT("pod.", "x", ""), "document 2 (pod. x): kind: write Pod" },
+        { ONE_CORE OBJECT("Ｐｏｄ", "x", ""), "(Ｐｏｄ x): kind: may hold only ASCII" },
         { "{kind: list, items: []}", "kind: write List" },
         { "{apiVersion: v1, items: []}", "cut short" },
         { "{kind: PodList, metadata: {continue: x}, items: []}", "one page of a longer list" },
@@ -129,6 +130,15 @@ static void refuses_a_cluster_that_would_look_emptier_than_it_is(void **state)
                    POD("p", ASKING("")));
 }
 
+static void notices_a_pod_on_a_node_that_is_not_there(void **state)
+{
+    PL_AUTO(pl_fit_cluster_done) struct pl_fit_cluster cluster = { 0 };
+    load(&cluster, ONE_CORE POD_ON("a", "p", ASKING("")) POD("q", ASKING("")) CSI_NODE("c", ""));
+    assert_null(pl_fit_cluster_absent_node(&cluster));
+    load(&cluster, POD_ON("b", "r", ASKING("")));
+    assert_string_equal(pl_fit_cluster_absent_node(&cluster), "b");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +149,7 @@ int main(void)
         cmocka_unit_test(passes_over_a_node_of_another_group),
         cmocka_unit_test(names_the_place_of_a_mistake),
         cmocka_unit_test(refuses_a_cluster_that_would_look_emptier_than_it_is),
+        cmocka_unit_test(notices_a_pod_on_a_node_that_is_not_there),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
