@@ -1,6 +1,8 @@
 /* build/plimsoll as the extender of 5,000 nodes and 150,000 pods: the time of each call as its
  * client sees it, over mutual TLS, and the process's peak memory. A stand-in serves the lists and
- * accepts binds, since a real API server with that many pods needs a larger machine. */
+ * accepts binds, since a real API server with that many pods needs a larger machine. The peer is
+ * the same HTTPS server sending each body straight back: what the transport and the machine cost.
+ */
 #include <curl/curl.h>
 #include <event2/event.h>
 #include <signal.h>
@@ -14,13 +16,15 @@
 #include <event2/keyvalq_struct.h>
 #include <netinet/in.h>
 
+#include "base/array.h"
 #include "base/clock.h"
+#include "base/http_server.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "large_cluster.h"
 #include "support/certificates.h"
 
-#define CYCLES 1000
+#define CYCLES 3000
 #define PAGE 500
 
 static void write_page(FILE *out, const struct pl_fit_kind *kind, size_t first)
@@ -115,28 +119,65 @@ static pid_t start_extender(const char *kubeconfig, int port)
     _exit(EXIT_FAILURE);
 }
 
+static void echo(struct pl_http_request *request, void *context)
+{
+    size_t size;
+    const char *body = pl_http_body(request, &size);
+    pl_http_reply(request, 200, "application/json", body, size);
+}
+
+static pid_t start_echo(int port)
+{
+    static const struct pl_http_route routes[] = { { "GET", "/readyz", echo },
+                                                   { "POST", "/echo", echo } };
+    pid_t pid = fork_tied();
+    if (pid > 0)
+        return pid;
+    struct event_base *base = event_base_new();
+    struct pl_http_server *server;
+    struct pl_http_options options = {
+        .listen = pl_text_format("127.0.0.1:%d", port),
+        .routes = routes,
+        .route_count = PL_COUNT(routes),
+        .certificate_file = certificates_file("server.crt"),
+        .key_file = certificates_file("server.key"),
+        .client_ca_file = certificates_file("ca.crt"),
+    };
+    CHECK(pl_http_server_new(base, &options, &server, NULL) == 0);
+    _exit(event_base_dispatch(base));
+}
+
 struct client {
+    pid_t server;
     CURL *curl;
     int port;
-    char *reply;
+    struct evbuffer *reply;
     double elapsed_ms;
 };
+
+static size_t keep_reply(char *data, size_t size, size_t count, void *reply)
+{
+    return evbuffer_add(reply, data, size * count) == 0 ? size * count : 0;
+}
+
+static bool reply_holds(const struct client *client, const char *text)
+{
+    return evbuffer_search(client->reply, text, strlen(text), NULL).pos >= 0;
+}
 
 /* A GET without a body. Returns whether it succeeded. */
 static bool call(struct client *client, const char *path, const char *body)
 {
     PL_AUTO(pl_freep) char *url = pl_text_format("https://127.0.0.1:%d/%s", client->port, path);
-    CURLcode result;
     curl_easy_setopt(client->curl, CURLOPT_URL, url);
     if (body)
         curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, body);
-    free(client->reply);
-    client->reply = WRITTEN({
-        curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, out);
-        int64_t start_ns = pl_monotonic_ns();
-        result = curl_easy_perform(client->curl);
-        client->elapsed_ms = (double)(pl_monotonic_ns() - start_ns) / PL_MILLISECOND;
-    });
+    evbuffer_drain(client->reply, SIZE_MAX);
+    CHECK(evbuffer_expand(client->reply, PL_MIB) == 0);
+
+    int64_t start_ns = pl_monotonic_ns();
+    CURLcode result = curl_easy_perform(client->curl);
+    client->elapsed_ms = (double)(pl_monotonic_ns() - start_ns) / PL_MILLISECOND;
     return result == CURLE_OK;
 }
 
@@ -144,6 +185,10 @@ static void connect_when_ready(struct client *client)
 {
     int64_t start_ns = pl_monotonic_ns();
     client->curl = curl_easy_init();
+    client->reply = evbuffer_new();
+    CHECK(client->curl && client->reply);
+    curl_easy_setopt(client->curl, CURLOPT_WRITEFUNCTION, keep_reply);
+    curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, client->reply);
     curl_easy_setopt(client->curl, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(client->curl, CURLOPT_PROXY, "");
     curl_easy_setopt(client->curl, CURLOPT_CAINFO, certificates_file("ca.crt"));
@@ -153,9 +198,6 @@ static void connect_when_ready(struct client *client)
         CHECK(pl_monotonic_ns() - start_ns < 2 * PL_MINUTE);
         usleep(100000);
     }
-    printf("ready after %.1f s\n", (double)(pl_monotonic_ns() - start_ns) / PL_SECOND);
-    CHECK(call(client, "metrics", NULL) &&
-          strstr(client->reply, "plimsoll_extender_pods 150000\n"));
 }
 
 static void write_offer(FILE *out, size_t cycle)
@@ -188,45 +230,72 @@ static double cpu_ms(pid_t pid)
     return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
 }
 
-/* Each pod is bound too, so that every filter call finds a node whose totals are out of date. */
-static void measure(struct client *client)
+struct series {
+    const char *verb;
+    struct client *client;
+    double elapsed_ms[CYCLES];
+    double cpu_ms[CYCLES];
+};
+
+static void sample(struct series *series, size_t cycle, const char *offer)
 {
-    static const char *const verbs[] = { "filter", "prioritize" };
-    static double samples[2][CYCLES];
+    double before_ms = cpu_ms(series->client->server);
+    CHECK(call(series->client, series->verb, offer));
+    CHECK(reply_holds(series->client, "ip-10-0-4999"));
+    series->elapsed_ms[cycle] = series->client->elapsed_ms;
+    series->cpu_ms[cycle] = cpu_ms(series->client->server) - before_ms;
+}
+
+static void print_series(struct series *series)
+{
+    double *elapsed = series->elapsed_ms;
+    printf("%-10s median %.2f ms (%.2f-%.2f), p99 %.2f ms; server's CPU time: median %.2f ms\n",
+           series->verb, quantile(elapsed, CYCLES, 0.5), quantile(elapsed, CYCLES, 0),
+           quantile(elapsed, CYCLES, 1), quantile(elapsed, CYCLES, 0.99),
+           quantile(series->cpu_ms, CYCLES, 0.5));
+}
+
+/* Each pod is bound too, so that every filter call finds a node whose totals are out of date. */
+static void measure(struct client *extender, struct client *peer)
+{
+    struct series all[] = { { "filter", extender }, { "prioritize", extender }, { "echo", peer } };
     for (size_t cycle = 0; cycle < CYCLES; cycle++) {
         PL_AUTO(pl_freep) char *offer = WRITTEN(write_offer(out, cycle));
         PL_AUTO(pl_freep) char *bind = WRITTEN(write_bind(out, cycle));
-        for (size_t verb = 0; verb < 2; verb++) {
-            CHECK(call(client, verbs[verb], offer) && strstr(client->reply, "ip-10-0-4999"));
-            samples[verb][cycle] = client->elapsed_ms;
-        }
-        CHECK(call(client, "bind", bind) && strstr(client->reply, "\"Error\":\"\""));
+        for (size_t i = 0; i < PL_COUNT(all); i++)
+            sample(&all[i], cycle, offer);
+        CHECK(call(extender, "bind", bind) && reply_holds(extender, "\"Error\":\"\""));
     }
-    for (size_t verb = 0; verb < 2; verb++)
-        printf("%-10s %d calls of %d nodes: median %.2f ms, p99 %.2f ms\n", verbs[verb], CYCLES,
-               LARGE_NODES, quantile(samples[verb], CYCLES, 0.5),
-               quantile(samples[verb], CYCLES, 0.99));
+    printf("%d calls of each, with %d nodes in a call\n", CYCLES, LARGE_NODES);
+    for (size_t i = 0; i < PL_COUNT(all); i++)
+        print_series(&all[i]);
 }
 
 int main(void)
 {
     void *directory;
-    struct client client = { 0 };
+    struct client extender = { 0 }, peer = { 0 };
     CHECK(certificates_setup(&directory) == 0);
     const char *kubeconfig = certificates_file("kubeconfig");
     start_api(kubeconfig);
-    close(listen_on_loopback(&client.port));
-    pid_t extender = start_extender(kubeconfig, client.port);
+    close(listen_on_loopback(&peer.port));
+    peer.server = start_echo(peer.port);
+    connect_when_ready(&peer);
 
-    connect_when_ready(&client);
-    double idle_ms = cpu_ms(extender);
-    measure(&client);
-    printf("extender's CPU time for a filter, a prioritize and a bind: %.2f ms\n",
-           (cpu_ms(extender) - idle_ms) / CYCLES);
+    int64_t start_ns = pl_monotonic_ns();
+    close(listen_on_loopback(&extender.port));
+    extender.server = start_extender(kubeconfig, extender.port);
+    connect_when_ready(&extender);
+    printf("ready with %d pods after %.1f s\n", LARGE_PODS,
+           (double)(pl_monotonic_ns() - start_ns) / PL_SECOND);
+    CHECK(call(&extender, "metrics", NULL));
+    CHECK(reply_holds(&extender, "plimsoll_extender_pods 150000\n"));
+    measure(&extender, &peer);
 
     int status;
     struct rusage usage;
-    CHECK(kill(extender, SIGTERM) == 0 && wait4(extender, &status, 0, &usage) > 0 && status == 0);
+    CHECK(kill(extender.server, SIGTERM) == 0);
+    CHECK(wait4(extender.server, &status, 0, &usage) > 0 && status == 0);
     printf("peak memory %ld MiB\n", usage.ru_maxrss / PL_KIB);
     return certificates_teardown(&directory);
 }

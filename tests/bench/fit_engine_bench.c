@@ -1,4 +1,5 @@
-/* The fit engine alone: CPU time for each node, over whole passes of 5,000 nodes. */
+/* The fit engine alone: CPU time for each node, over whole passes of 5,000 nodes. Its peer,
+ * NodeResourcesFit, runs only inside a scheduler, and scheduler_bench.sh times it there. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -73,8 +74,9 @@ static void measure(struct pl_fit_cluster *cluster, struct workload workload)
         CHECK(pass(cluster, object, workload) == workload.fit_count);
         samples[i] = (double)(pl_thread_cpu_ns() - start_ns) / LARGE_NODES;
     }
-    printf("%-46s median %4.0f ns a node, p99 %4.0f\n", workload.label,
-           quantile(samples, PASSES, 0.5), quantile(samples, PASSES, 0.99));
+    printf("%-46s median %4.0f ns a node (%.0f-%.0f), p99 %.0f\n", workload.label,
+           quantile(samples, PASSES, 0.5), quantile(samples, PASSES, 0),
+           quantile(samples, PASSES, 1), quantile(samples, PASSES, 0.99));
 }
 
 int main(void)

@@ -1,11 +1,13 @@
 #!/bin/bash
 # The real kube-scheduler's pods a second, with and without the extender, on made-up nodes. Each run
-# starts a scheduler on a queue of pending pods and times it from its first bind to its last.
-. "$(dirname "$0")/../lib/cluster.sh"
+# starts a scheduler on a queue of pending pods, and times the binds that follow a warm-up. The nodes'
+# free space differs, every pod fits every node, and all nodes are scored, as the chart sets it.
+. "$(dirname "$0")/cluster.sh"
 use_lab
 . tests/cluster/scheduling.sh
 
-readonly NODES=${NODES:-1000} PODS=${PODS:-600} PAIRS=${PAIRS:-3}
+readonly NODES=${NODES:-1000} PODS=${PODS:-350} PAIRS=${PAIRS:-3}
+readonly WARM_UP=50 METRICS_PORT=10359 SAMPLES=/run/lab/samples
 readonly API=https://10.96.0.1 REPORTS=/apis/plimsoll.dev/v1alpha1/nodestoragereports
 
 # Sends each {method, path, type, body} on standard input, several at a time.
@@ -23,52 +25,97 @@ create_nodes() {
         metadata: {name: "ip-10-0-\(.).eu-west-1.compute.internal"},
         status: {capacity: {cpu: "64", memory: "256Gi", "ephemeral-storage": "100Gi", pods: "110"}}}}' |
         send_all
-    kubectl get nodes -o json | jq --arg path "$REPORTS" --argjson Gi "$GiB" '.items[].metadata
+    kubectl get nodes -o json | jq --arg path "$REPORTS" --argjson Gi "$GiB" '.items
+        | to_entries[] | (20 + .key % 71) as $free | .value.metadata
         | {apiVersion: "plimsoll.dev/v1alpha1", kind: "NodeStorageReport", metadata: {name},
            status: {nodeUID: .uid, observedAt: (now | todate), expiresAt: (now + 3600 | todate),
                     filesystems: [{device: "8:0", roles: ["nodefs", "imagefs"],
-                                   capacityBytes: (100 * $Gi), availableBytes: (80 * $Gi)}]}}
+                                   capacityBytes: (100 * $Gi), availableBytes: ($free * $Gi)}]}}
         | {$path, body: .}' >/run/lab/reports.json
     send_all </run/lab/reports.json
     jq '. + {method: "PATCH", path: "\(.path)/\(.body.metadata.name)/status",
              type: "application/merge-patch+json"}' /run/lab/reports.json | send_all
 }
 
-# Prints the time of each bind, in seconds.
-bind_times() {
-    grep -F 'Successfully bound pod' "$LAB_STATE/log/$1.log" | jq '.ts / 1000'
+binds() {
+    grep -F 'Successfully bound pod' "$LAB_STATE/log/$1.log"
 }
 
-has_bound_all() {
-    (($(grep -cF 'Successfully bound pod' "$LAB_STATE/log/$1.log") == PODS))
+# await_binds SCHEDULER COUNT: prints how many there are by then.
+await_binds() {
+    local count deadline=$((SECONDS + 120))
+    while count=$(binds "$1" | wc -l) || true; ((count < $2)); do
+        ((SECONDS < deadline)) || fail "$1 has bound only $count pods"
+        sleep 0.1
+    done
+    echo "$count"
 }
 
-# pods_per_second NAME JQ_FILTER
-pods_per_second() {
-    pod_json "$1" true ".spec.schedulerName = \"$1\" | .spec.tolerations = [{operator: \"Exists\"}]
+cpu_ms() {
+    awk -v hertz="$(getconf CLK_TCK)" '{ print ($14 + $15) * 1000 / hertz }' "/proc/$1/stat"
+}
+
+# The mean wall time of NodeResourcesFit's filter on one node, by the scheduler's own timer.
+upstream_filter_ns() {
+    curl --silent --show-error --fail --cacert "$PKI/ca.crt" --connect-to "::127.0.0.1:$METRICS_PORT" \
+        https://kubernetes.default.svc/metrics |
+        grep -F 'extension_point="Filter",plugin="NodeResourcesFit"' |
+        awk '/_seconds_sum/ { sum += $2 } /_seconds_count/ { n += $2 } END { if (n) print sum / n * 1e9 }'
+}
+
+# run_scheduler NAME JQ_FILTER SERIES [SERVICE...]: adds to SERIES.rate, and to SERIES.cpu and
+# SERIES.SERVICE the milliseconds of CPU that the scheduler and each service took for a pod.
+run_scheduler() {
+    local name=$1 series=$3 part bound
+    local -A pids=() before=()
+    pod_json "$name" true ".spec.schedulerName = \"$name\" | .spec.tolerations = [{operator: \"Exists\"}]
         | main.resources.requests = {cpu: \"100m\", \"ephemeral-storage\": \"1Gi\"}
         | range($PODS) as \$i | .metadata.name += \"-\(\$i)\"
         | {path: \"/api/v1/namespaces/default/pods\", body: .}" | send_all
-    start_scheduler "$1" ".clientConnection += {qps: 5000, burst: 5000} | $2" -v 2 --logging-format json
-    wait_until has_bound_all "$1"
-    lab stop "$1"
-    bind_times "$1" | jq -s '(length - 1) / (max - min) | round'
+    start_scheduler "$name" "$2" -v 2 --logging-format json \
+        --bind-address 127.0.0.1 --secure-port "$METRICS_PORT" --authorization-always-allow-paths /metrics \
+        --tls-cert-file "$PKI/apiserver.crt" --tls-private-key-file "$PKI/apiserver.key"
+    pids[cpu]=$(lab pid "$name")
+    for part in "${@:4}"; do
+        pids[$part]=$(lab pid "$part")
+    done
+
+    bound=$(await_binds "$name" 1)
+    for part in "${!pids[@]}"; do
+        before[$part]=$(cpu_ms "${pids[$part]}")
+    done
+    await_binds "$name" "$PODS" >/dev/null
+    for part in "${!pids[@]}"; do
+        jq -n "($(cpu_ms "${pids[$part]}") - ${before[$part]}) / ($PODS - $bound)" >>"$series.$part"
+    done
+    upstream_filter_ns >>"$series.filter"
+    lab stop "$name"
+    binds "$name" | jq -s "map(.ts / 1000) | sort[$WARM_UP:] | (length - 1) / (max - min)" >>"$series.rate"
 }
 
-# compare LABEL JQ_FILTER: both schedulers get the filter. The order alternates.
+# compare NAME TITLE JQ_FILTER: both schedulers get the filter. The order alternates.
 compare() {
-    local pair side rates=()
-    declare -A rate edits=([stock]=. [extended]='.extenders = [extender]')
+    local pair side stock=$SAMPLES/$1-stock extended=$SAMPLES/$1-extended
     for ((pair = 0; pair < PAIRS; pair++)); do
         for side in $( ((pair % 2)) && echo extended stock || echo stock extended); do
-            [[ $side == stock ]] || { start_extender && wait_until extender_is_ready; }
-            rate[$side]=$(pods_per_second "$1-$side-$pair" "$2 | ${edits[$side]}")
-            [[ $side == stock ]] || lab stop extender
+            if [[ $side == stock ]]; then
+                run_scheduler "$1-stock-$pair" "$3" "$stock"
+                continue
+            fi
+            start_extender
+            wait_until extender_is_ready
+            run_scheduler "$1-extended-$pair" "$3 | .extenders = [extender]" "$extended" extender
+            lab stop extender
         done
-        rates+=("[${rate[stock]}, ${rate[extended]}]")
     done
-    jq -rs --arg name "$1" '"\($name): stock \(map(.[0])) pods/s, with the extender \(map(.[1])), "
-        + "median ratio \(map(.[1] / .[0]) | sort[length / 2 | floor] * 100 | round / 100)"' <<<"${rates[*]}"
+    paste "$extended.rate" "$stock.rate" | awk '{ print 100 * $1 / $2 }' >"$extended.share"
+    echo "$2"
+    row "  stock" "$(spread "$stock.rate" 1 pods/s)"
+    row "  with the extender" "$(spread "$extended.rate" 1 pods/s)"
+    row "  as a share of stock, pair by pair" "$(spread "$extended.share" 1 %)"
+    row "  CPU time a pod: stock scheduler" "$(spread "$stock.cpu" 1 ms)"
+    row "  CPU time a pod: scheduler with the extender" "$(spread "$extended.cpu" 1 ms)"
+    row "  CPU time a pod: extender" "$(spread "$extended.extender" 1 ms)"
 }
 
 install_report_type
@@ -77,6 +124,13 @@ for service in kubelet scheduler controller-manager; do
 done
 kubectl delete node "$NODE" >/dev/null
 create_nodes
-echo "$NODES nodes, $PODS pods a run"
-compare sampled .
-compare all-nodes '.percentageOfNodesToScore = 100'
+mkdir -p "$SAMPLES"
+echo "$NODES nodes, $PODS pods a run, $PAIRS pairs of runs"
+# The default limit holds back only the stock scheduler: the extender binds with a client of its own.
+# The limit's burst is cut to fit within the warm-up, which leaves the sustained rate.
+compare limited "With the scheduler's default limit of 50 API requests a second" \
+    '.percentageOfNodesToScore = 100 | .clientConnection.burst = 10'
+compare unlimited "With no limit on requests" \
+    '.percentageOfNodesToScore = 100 | .clientConnection.qps = -1'
+cat "$SAMPLES"/*-stock.filter >"$SAMPLES/filter"
+row "Stock NodeResourcesFit's filter, mean for a node" "$(spread "$SAMPLES/filter" 1 ns)"
