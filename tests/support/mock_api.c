@@ -21,6 +21,7 @@ struct mock_connection {
     struct mock_api *mock;
     struct bufferevent *buffers;
     bool closing;
+    char held_request[128]; /* how it begins, while its response is kept open */
     struct mock_connection *next;
 };
 
@@ -32,21 +33,30 @@ static void connection_free(struct mock_connection *connection)
     OPENSSL_free(connection);
 }
 
-static void answer(struct mock_connection *connection, const struct mock_reply *reply)
+static void send_chunk(struct mock_connection *connection, const char *body)
 {
     struct evbuffer *output = bufferevent_get_output(connection->buffers);
-    const char *body = reply->body ?: "{}";
+
+    if (!*body)
+        return;
+    evbuffer_add_printf(output, "%zx\r\n", strlen(body));
+    for (; *body; body++)
+        evbuffer_add(output, *body == '\'' ? "\"" : body, 1);
+    evbuffer_add_printf(output, "\r\n");
+}
+
+static void answer(struct mock_connection *connection, const char *request,
+                   const struct mock_reply *reply)
+{
+    struct evbuffer *output = bufferevent_get_output(connection->buffers);
 
     if (reply->ending == MOCK_SILENT)
         return;
     evbuffer_add_printf(output, "HTTP/1.1 %d Mock\r\nTransfer-Encoding: chunked\r\n%s%s\r\n",
                         reply->status ?: 200, reply->header ?: "", reply->header ? "\r\n" : "");
-    if (*body) {
-        evbuffer_add_printf(output, "%zx\r\n", strlen(body));
-        for (; *body; body++)
-            evbuffer_add(output, *body == '\'' ? "\"" : body, 1);
-        evbuffer_add_printf(output, "\r\n");
-    }
+    send_chunk(connection, reply->body ?: "{}");
+    if (reply->ending == MOCK_HOLD)
+        snprintf(connection->held_request, sizeof(connection->held_request), "%s", request);
     if (reply->ending == MOCK_FINISH)
         evbuffer_add_printf(output, "0\r\n\r\n");
     connection->closing = reply->ending == MOCK_CUT;
@@ -74,7 +84,7 @@ static void on_read(struct bufferevent *buffers, void *context)
     if (size == 0)
         return;
     assert_true(mock->request_count < MOCK_MAX_REQUESTS);
-    size_t index = mock->request_count++;
+    size_t index = mock->route ? 0 : mock->request_count++;
     struct mock_request *request = &mock->requests[index];
     *request = (struct mock_request){ .time_ns = pl_monotonic_ns() };
     evbuffer_copyout(input, request->text, pl_min((int64_t)size, sizeof(request->text) - 1));
@@ -84,12 +94,17 @@ static void on_read(struct bufferevent *buffers, void *context)
     if (client)
         X509_NAME_get_text_by_NID(X509_get_subject_name(client), NID_commonName,
                                   request->client_name, sizeof(request->client_name));
+    if (mock->route) {
+        struct mock_reply routed = mock->route(request->text, mock->route_context);
+        answer(connection, request->text, &routed);
+        return;
+    }
     if (index >= mock->script_size)
         return;
     const struct mock_reply *reply = &mock->script[index];
     if (reply->expect && !strstr(request->text, reply->expect))
         fail_msg("request %zu lacks \"%s\":\n%s", index, reply->expect, request->text);
-    answer(connection, reply);
+    answer(connection, request->text, reply);
 }
 
 static void on_written(struct bufferevent *buffers, void *context)
@@ -187,4 +202,19 @@ struct pl_kube *mock_client(struct mock_api *mock, struct pl_kube_config *config
 void mock_await_requests(struct mock_api *mock, size_t count)
 {
     RUN_UNTIL(mock->base, mock->request_count >= count);
+}
+
+static struct mock_connection *find_held(const struct mock_api *mock, const char *request)
+{
+    struct mock_connection *connection = mock->connections;
+
+    while (connection && !strstr(connection->held_request, request))
+        connection = connection->next;
+    return connection;
+}
+
+void mock_push(struct mock_api *mock, const char *request, const char *body)
+{
+    RUN_UNTIL(mock->base, find_held(mock, request));
+    send_chunk(find_held(mock, request), body);
 }

@@ -29,6 +29,9 @@ struct mock_api {
     /* Requests past the end of the script get no answer. */
     const struct mock_reply *script;
     size_t script_size;
+    /* In place of a script, for requests that come in no fixed order. Only the last is kept. */
+    struct mock_reply (*route)(const char *request, void *context);
+    void *route_context;
 
     size_t request_count;
     struct mock_request {
@@ -58,3 +61,5 @@ struct pl_kube_config *mock_config(const struct mock_api *mock);
 /* With a NULL `config`, uses the above. */
 struct pl_kube *mock_client(struct mock_api *mock, struct pl_kube_config *config);
 void mock_await_requests(struct mock_api *mock, size_t count);
+/* Waits until a request that holds this text has a MOCK_HOLD response, and adds to its body. */
+void mock_push(struct mock_api *mock, const char *request, const char *body);
