@@ -43,7 +43,7 @@ struct pl_eviction {
     enum pl_eviction_step step;
     enum pl_method method;
     bool committed; /* a process was killed or a request accepted: there is no way back */
-    bool requested;
+    bool sent_mark; /* in a status request, answered or not */
     bool accepted;
     bool inherited; /* from an earlier agent, which may have recorded it */
     bool recorded;

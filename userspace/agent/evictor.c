@@ -136,6 +136,8 @@ static void accept_eviction(struct pl_eviction *eviction)
     eviction->step = PL_STEP_HOLDING;
     eviction->committed = eviction->accepted = true;
     eviction->accepted_ns = pl_monotonic_ns();
+    eviction->not_before_ns =
+        eviction->accepted_ns + (FIRST_BACKOFF_NS << pl_min(eviction->attempt, 4));
     eviction->failures = 0;
 }
 
@@ -172,8 +174,6 @@ static void answered(const struct pl_kube_response *response, void *context)
     if (answer == PL_ANSWER_ACCEPTED) {
         eviction->attempt++;
         accept_eviction(eviction);
-        eviction->not_before_ns =
-            eviction->accepted_ns + (FIRST_BACKOFF_NS << pl_min(eviction->attempt, 4));
     } else if (answer != PL_ANSWER_GONE) {
         not_accepted(resident, response, answer == PL_ANSWER_REFUSED);
     } else if (eviction->committed) {
@@ -200,7 +200,7 @@ static void request(struct pl_resident *resident)
         .timeout_ns = REQUEST_TIMEOUT_NS,
     };
     eviction->step = PL_STEP_REQUESTING;
-    eviction->requested = true;
+    eviction->sent_mark |= eviction->method == PL_METHOD_STATUS;
     if (r < 0 ||
         pl_kube_send(resident->agent->kube, &call, answered, resident, &eviction->call) < 0)
         try_later(resident, 0);
@@ -391,12 +391,12 @@ int pl_evictor_inherit(struct pl_resident *resident)
         return r == -ENOENT ? 0 : r;
     eviction->seen_attempt = pl_max(0, pl_min(attempt, MAX_STATUS_ATTEMPTS));
     struct pl_facts facts = pl_resident_facts(resident);
-    if (eviction->accepted || eviction->call || pl_policy_of(&facts).mode == PL_MODE_EXEMPT)
+    if (eviction->accepted || pl_policy_of(&facts).mode == PL_MODE_EXEMPT)
         return 0;
 
-    /* If we have asked, the answer was lost. Otherwise only a
-     * failed pod bears the mark out: writing an annotation takes fewer rights than a status. */
-    if (!eviction->requested) {
+    /* If we sent the mark, its answer is late or lost. Otherwise only a failed pod bears the mark
+     * out: writing an annotation takes fewer rights than a status. */
+    if (!eviction->sent_mark) {
         if (resident->pod->phase != PL_POD_FAILED)
             return 0;
         pl_time_parse(pl_json_string_or(findings, "time", ""), &began_ns);
@@ -405,6 +405,7 @@ int pl_evictor_inherit(struct pl_resident *resident)
         eviction->inherited = true;
         eviction->recorded = facts.now_ns - began_ns > INHERIT_MAX_AGE_NS;
     }
+    pl_kube_cancel(&eviction->call);
     rest(eviction);
     eviction->method = PL_METHOD_STATUS;
     eviction->attempt = eviction->seen_attempt;
