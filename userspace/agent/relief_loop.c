@@ -1,6 +1,7 @@
 /* Choose one pod, wait, decide again, evict, wait for the space, and measure again. */
 #include "agent/state.h"
 
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "base/array.h"
@@ -46,11 +47,22 @@ static struct pl_pressure pressure_on(const struct pl_agent *agent, size_t index
     };
 }
 
-static bool lies_on(const struct pl_holding *holding, const struct pl_report_filesystem *disk)
+static bool has_device(const char *path, dev_t device)
+{
+    struct stat status;
+    return path && stat(path, &status) == 0 && status.st_dev == device;
+}
+
+/* On btrfs a file has its subvolume's device, so the directories of the disk's roles are asked. */
+static bool lies_on(const struct pl_agent *agent, const struct pl_holding *holding,
+                    const struct pl_report_filesystem *disk)
 {
     char device[32];
     snprintf(device, sizeof(device), "%u:%u", major(holding->device), minor(holding->device));
-    return pl_text_equal(device, disk->device);
+    return pl_text_equal(device, disk->device) ||
+           (disk->roles & PL_ROLE_NODEFS && has_device(agent->kubelet_path, holding->device)) ||
+           (disk->roles & PL_ROLE_IMAGEFS && has_device(agent->layer_path, holding->device)) ||
+           (disk->roles & PL_ROLE_LOGS && has_device(agent->logs_path, holding->device));
 }
 
 static struct pl_suspect suspect_of(const struct pl_resident *resident,
@@ -65,7 +77,7 @@ static struct pl_suspect suspect_of(const struct pl_resident *resident,
     for (size_t i = 0; i < resident->account->holding_count; i++) {
         const struct pl_holding *holding = &resident->account->holdings[i];
         struct pl_usage usage = pl_scope_read(holding->scope);
-        if (!lies_on(holding, disk))
+        if (!lies_on(resident->agent, holding, disk))
             continue;
         suspect.used += inodes ? usage.inodes : usage.bytes;
         int64_t growth = pl_trend_rate(inodes ? &holding->inodes : &holding->bytes);
