@@ -74,6 +74,7 @@ struct pl_resident {
     struct pl_account *account; /* NULL once the pod has ended, or if the node cannot be read */
     struct pl_eviction eviction;
     struct event *timer; /* for a review before the next tick */
+    bool deleted;        /* from the API, while its containers still run */
     bool warned;
     bool told_of_deferral;
     int trouble; /* the last error that was logged for it */
@@ -131,6 +132,8 @@ struct pl_agent {
 struct pl_resident *pl_resident_find(const struct pl_agent *agent, const char *uid);
 int pl_resident_put(struct pl_agent *agent, const pl_json *object);
 void pl_resident_remove(struct pl_resident *resident);
+/* The pod has left the API. It is removed at once, or by a later call once it has stopped. */
+void pl_resident_delete(struct pl_resident *resident);
 /* Does nothing if it has the container already. */
 void pl_resident_add_container(struct pl_resident *resident, const struct pl_container *container);
 void pl_resident_remove_container(struct pl_resident *resident,

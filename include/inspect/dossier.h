@@ -20,6 +20,8 @@ struct pl_evidence {
 int pl_evidence_gather(const struct pl_agents *agents, bool with_files,
                        struct pl_evidence *evidence, struct pl_error *error);
 void pl_evidence_done(struct pl_evidence *evidence);
+/* The pod's entry in `usage`, or NULL. A deleted pod of the same name may be there too. */
+const pl_json *pl_evidence_usage(const struct pl_evidence *evidence);
 
 /* No I/O. -ENOENT if the evidence shows no trace of the pod. */
 int pl_dossier_compile(const struct pl_evidence *evidence, pl_json **ret);

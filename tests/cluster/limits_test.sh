@@ -108,6 +108,18 @@ test_moving_files_between_volumes() {
     assert_json "$record" '.used <= (40 + 8 + 4) * 1048576'
 }
 
+test_a_pod_that_outlives_its_forced_deletion() {
+    create_hog hog "trap 'touch /progress/asked' TERM; $(await go); hog /data/big 2000" "$(sized 20Mi)"
+    wait_for_phase hog Running
+    kubectl delete pod/hog --wait=false
+    wait_until test -e "$SCRATCH/hog/asked"
+    kubectl delete pod/hog --force --grace-period 0
+    sleep 3 # past the 2 s that the kubelet gives a pod that it does stop
+    signal hog go
+    assert_deleted hog emptyDir
+    assert_fenced hog 20
+}
+
 test_a_log_flooder() {
     local runtime
     runtime=$(lab pid containerd)
@@ -148,5 +160,6 @@ run_side_by_side test_empty_dir_with_a_child_writing test_layer_with_pid_1_writi
     test_a_container_without_a_limit_adds_nothing test_a_sidecars_own_limit \
     test_writing_from_the_first_instruction test_a_writer_that_forks_for_each_write \
     test_moving_files_between_volumes test_a_log_flooder test_the_termination_log \
-    test_file_names_stay_text test_an_init_container_and_overhead_make_the_total
+    test_file_names_stay_text test_an_init_container_and_overhead_make_the_total \
+    test_a_pod_that_outlives_its_forced_deletion
 run_cases test_the_agent_has_dropped_sys_admin

@@ -34,10 +34,8 @@ static int pod_changed(const struct pl_object_key *key, const pl_json *object, v
 static void pod_removed(const struct pl_object_key *key, void *context)
 {
     struct pl_resident *resident = pl_resident_find(context, key->uid);
-    if (!resident)
-        return;
-    pl_evictor_pod_gone(resident);
-    pl_resident_remove(resident);
+    if (resident)
+        pl_resident_delete(resident);
 }
 
 static int set_node(struct pl_agent *agent, const pl_json *object)
@@ -170,6 +168,15 @@ static void meter_woke(evutil_socket_t fd, short events, void *context)
     review_all(agent);
 }
 
+static void remove_deleted(struct pl_agent *agent)
+{
+    struct pl_resident *each, *next;
+
+    HASH_ITER (hh, agent->residents, each, next)
+        if (each->deleted)
+            pl_resident_delete(each);
+}
+
 static void tick(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
@@ -185,6 +192,7 @@ static void tick(evutil_socket_t fd, short events, void *context)
         if (each->account)
             pl_account_sample(each->account, now_ns);
     }
+    remove_deleted(agent);
     pl_relief_tick(agent, now_ns);
     if (agent->ticks % RESCAN_TICKS == 0)
         pl_namespaces_sweep(agent->namespaces);

@@ -141,6 +141,12 @@ static void accept_eviction(struct pl_eviction *eviction)
     eviction->failures = 0;
 }
 
+static void accept_as_deleted(struct pl_eviction *eviction)
+{
+    eviction->method = PL_METHOD_DELETE;
+    accept_eviction(eviction);
+}
+
 static void fall_back(struct pl_resident *resident, const char *reason)
 {
     pl_warn("pod %s/%s: deleting it instead: %s", POD_NAME(resident), reason);
@@ -177,8 +183,7 @@ static void answered(const struct pl_kube_response *response, void *context)
     } else if (answer != PL_ANSWER_GONE) {
         not_accepted(resident, response, answer == PL_ANSWER_REFUSED);
     } else if (eviction->committed) {
-        eviction->method = PL_METHOD_DELETE;
-        accept_eviction(eviction);
+        accept_as_deleted(eviction);
     } else {
         spare(resident, "it is gone");
     }
@@ -190,6 +195,10 @@ static void request(struct pl_resident *resident)
     struct pl_eviction *eviction = &resident->eviction;
     PL_AUTO(pl_eviction_request_done) struct pl_eviction_request built = { 0 };
 
+    if (resident->deleted) {
+        accept_as_deleted(eviction);
+        return;
+    }
     int r = pl_eviction_request(eviction->method, resident->pod, eviction->findings,
                                 eviction->attempt + 1, &built);
     struct pl_kube_request call = {
@@ -286,7 +295,8 @@ static void measured(void *context)
     struct pl_facts facts = pl_resident_facts(resident);
     struct pl_decision decision = pl_resident_decide(resident, &facts);
     eviction->step = PL_STEP_RECHECKING;
-    if (decision.fired || is_outrunning(eviction, &decision))
+    if (decision.fired || is_outrunning(eviction, &decision) ||
+        (resident->deleted && decision.past_fence))
         commit(resident, &decision);
     if (!eviction->committed &&
         pl_recheck_start(&eviction->recheck, agent->kube, resident->pod, agent->options->node_name,
@@ -311,11 +321,19 @@ static void measure(struct pl_resident *resident, const struct pl_decision *deci
     survey(resident);
 }
 
+/* Of a deleted pod nothing is left to evict or to read afresh, so only its fence acts. */
+static bool is_wanted(const struct pl_resident *resident, const struct pl_decision *decision)
+{
+    if (resident->deleted)
+        return decision->past_fence;
+    return decision->action == PL_ACTION_EVICT ||
+           (decision->action == PL_ACTION_OBSERVE && !resident->eviction.observed);
+}
+
 static void deliberate(struct pl_resident *resident, const struct pl_decision *decision)
 {
     struct pl_eviction *eviction = &resident->eviction;
-    bool wanted = decision->action == PL_ACTION_EVICT ||
-                  (decision->action == PL_ACTION_OBSERVE && !eviction->observed);
+    bool wanted = is_wanted(resident, decision);
     bool resting = eviction->step == PL_STEP_IDLE || eviction->step == PL_STEP_WAITING;
     bool outrunning = is_outrunning(eviction, decision);
 

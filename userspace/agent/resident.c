@@ -309,6 +309,7 @@ int pl_resident_put(struct pl_agent *agent, const pl_json *object)
     bool is_new = !resident->pod;
     pl_pod_free(resident->pod);
     resident->pod = PL_MOVE(pod);
+    resident->deleted = false;
 
     r = pl_evictor_inherit(resident);
     if (is_new && agent->discovery)
@@ -321,4 +322,22 @@ void pl_resident_remove(struct pl_resident *resident)
 {
     HASH_DEL(resident->agent->residents, resident);
     resident_free(resident);
+}
+
+static bool is_running(const struct pl_resident *resident)
+{
+    for (size_t i = 0; i < resident->containers.count; i++)
+        if (resident->containers.items[i]->name)
+            return true;
+    return false;
+}
+
+/* A forced deletion does not cut short a grace period that has begun, and the kubelet checks no
+ * limit of a pod that it has lost. A static pod, though, comes back under a new mirror. */
+void pl_resident_delete(struct pl_resident *resident)
+{
+    pl_evictor_pod_gone(resident);
+    resident->deleted = resident->pod->terminating = true;
+    if (resident->pod->is_static || !is_running(resident))
+        pl_resident_remove(resident);
 }

@@ -126,7 +126,7 @@ static void add_identity(struct pl_json_builder *json, const struct pl_evidence 
 
 int pl_dossier_compile(const struct pl_evidence *evidence, pl_json **ret)
 {
-    const pl_json *usage = pl_json_first(pl_json_at(evidence->usage, "pods"));
+    const pl_json *usage = pl_evidence_usage(evidence);
     PL_AUTO(records_done) struct records records = { 0 };
     PL_AUTO(pl_json_discard) struct pl_json_builder json = { 0 };
 

@@ -96,9 +96,21 @@ static int read_node(struct search *search, struct pl_error *error)
     return r;
 }
 
+const pl_json *pl_evidence_usage(const struct pl_evidence *evidence)
+{
+    const char *uid = pl_json_string(evidence->pod, "metadata.uid");
+    const pl_json *found = NULL;
+
+    /* An agent lists the newest last. */
+    PL_JSON_FOREACH (pod, pl_json_at(evidence->usage, "pods"))
+        if (!uid || pl_json_string_is(pod, "uid", uid))
+            found = pod;
+    return found;
+}
+
 static void read_files(struct search *search)
 {
-    const pl_json *pod = pl_json_first(pl_json_at(search->evidence->usage, "pods"));
+    const pl_json *pod = pl_evidence_usage(search->evidence);
     PL_AUTO(pl_json_discard) struct pl_json_builder files = { 0 };
     struct pl_error error = { "out of memory" };
 

@@ -87,6 +87,15 @@ static void a_scan_in_progress_is_mentioned(void **state)
     assert_holds(story, "still being scanned");
 }
 
+static void a_deleted_namesake_that_still_runs_is_not_taken_for_the_pod(void **state)
+{
+    EVIDENCE(.pod = quoted_pod_json(NULL, SPEC, "'phase':'Running'"),
+             .usage = quoted_json("{'pods':[{'uid':'u-0','heldBytes':2048},"
+                                  "{'uid':'u-1','heldBytes':1024}]}"));
+    PL_AUTO(pl_freep) char *story = story_of(&evidence);
+    assert_holds(story, "It holds 1Ki of disk");
+}
+
 static int compile(void *evidence)
 {
     PL_AUTO(pl_json_freep) pl_json *dossier = NULL;
@@ -109,6 +118,7 @@ int main(void)
         cmocka_unit_test(the_kubelets_eviction_is_not_claimed),
         cmocka_unit_test(the_kubelets_event_outlives_its_pod),
         cmocka_unit_test(a_scan_in_progress_is_mentioned),
+        cmocka_unit_test(a_deleted_namesake_that_still_runs_is_not_taken_for_the_pod),
         cmocka_unit_test(compiling_survives_failed_allocations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
