@@ -15,6 +15,13 @@ void pl_trend_add(struct pl_trend *trend, int64_t now_ns, int64_t value)
     trend->samples[trend->count++].value = value;
 }
 
+void pl_trend_add_stepwise(struct pl_trend *trend, int64_t now_ns, int64_t value, int64_t step_ns)
+{
+    if (trend->count == 0 || value != trend->samples[trend->count - 1].value ||
+        now_ns - trend->samples[trend->count - 1].time_ns >= step_ns)
+        pl_trend_add(trend, now_ns, value);
+}
+
 static int64_t rate_since(const struct pl_trend *trend, size_t sample, int64_t now_ns,
                           int64_t value)
 {
