@@ -102,7 +102,7 @@ static void write_enforcement(struct pl_prometheus *text, const struct pl_agent_
                 text, PL_LABELS("cause", pl_cause_name(cause), "outcome", pl_outcome_name(outcome)),
                 counters->evictions_total[cause][outcome]);
 
-    pl_prometheus_single(text, "fence_kills_total", "Pods whose writer was killed in the kernel.",
+    pl_prometheus_single(text, "fence_kills_total", "Pods that were stopped at the fence.",
                          counters->fence_kills_total);
     pl_prometheus_single(text, "evictions_spared_total", "Evictions called off on a second look.",
                          counters->spared_total);
