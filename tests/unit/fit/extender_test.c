@@ -248,7 +248,7 @@ static int post(struct rig *rig, const char *quoted)
     size_t size = strlen(quoted);
     char body[size + 1];
     for (size_t i = 0; i < size; i++)
-        body[i] = quoted[i] == '\'' ? '"' : quoted[i];
+        body[i] = (char)(quoted[i] == '\'' ? '"' : quoted[i]);
     struct pl_error error = { "" };
     int r = pl_offer_parse(body, size, &offer, &error);
     rig->was_read_in_place = offer.names != NULL;
