@@ -90,6 +90,9 @@ static void fallocate_over_buffered_writes(struct site *site)
     int fd = hold(open_file("covered"));
     append(fd, 2 * MIB);
     assert_call(fallocate(fd, 0, MIB, 2 * MIB));
+    assert_exact(site, "a fallocate over buffered writes");
+    /* XFS may keep this file's guess for good, and a later scan could not tell it for one. */
+    assert_call(ftruncate(fd, 3 * MIB));
 }
 
 static void truncation(struct site *site)

@@ -61,7 +61,9 @@ static void inject_drift(struct site *site)
     struct pl_inode_key key;
     struct pl_inode_entry entry;
     struct pl_scope_slot *slot = pl_scope_slot(site->scope);
-    assert_ok(bpf_map_get_next_key(site_inode_map(site), NULL, &key));
+    struct stat file;
+    assert_ok(stat("0", &file) | bpf_map_get_next_key(site_inode_map(site), NULL, &key));
+    key.ino_low = (uint32_t)file.st_ino;
     assert_ok(bpf_map_lookup_elem(site_inode_map(site), &key, &entry));
 
     entry.charge.sectors += MIB / 512;
@@ -77,7 +79,9 @@ static void inject_drift(struct site *site)
 static void an_audit_corrects_drift_and_reports_it(void **state)
 {
     struct site *site = *state;
+    /* Any event for the file, such as its writeback, would correct it before the audit. */
     make_files("", 10, 4096);
+    assert_ok(shell("sync -f ."));
     site_count(site);
     inject_drift(site);
     assert_int_equal(pl_scope_read(site->scope).bytes,

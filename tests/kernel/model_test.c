@@ -187,7 +187,9 @@ static void plant_ballast(void)
     }
 }
 
-static void run_model(struct site *site)
+/* Returns how many rescans were asked for after the first scan. Before its end, a rename that was
+ * under way when it began can look like one across the edge. */
+static unsigned run_model(struct site *site)
 {
     long each = setting("MODEL_OPERATIONS", SCALED(30000, 2400)) / WORKERS, total = each * WORKERS;
     long *done =
@@ -202,7 +204,8 @@ static void run_model(struct site *site)
                        &(struct worker){ setting("MODEL_SEED", 1) * WORKERS + i, i, each, done });
     while (__atomic_load_n(done, __ATOMIC_RELAXED) < total / 4)
         site_pump(site);
-    site_track(site);
+    site_count(site);
+    unsigned early_rescans = site_rescans(site);
     while (__atomic_load_n(done, __ATOMIC_RELAXED) < total) {
         assert_int_equal(waitpid(-1, NULL, WNOHANG), 0);
         site_pump(site);
@@ -220,12 +223,12 @@ static void run_model(struct site *site)
     assert_exact(site, "the workers' exit");
     assert_int_equal(pl_meter_health(site->meter).audits_total, 0);
     munmap(done, sizeof(*done));
+    return site_rescans(site) - early_rescans;
 }
 
 static void a_pod_volume_stays_exact(void **state)
 {
-    run_model(*state);
-    assert_int_equal(site_rescans(*state), 0);
+    assert_int_equal(run_model(*state), 0);
 }
 
 static void a_directory_with_open_edges_stays_exact(void **state)
