@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
@@ -52,8 +53,8 @@ static void write_mapped(struct worker *worker, int fd)
 {
     char *page = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, pick_blocks(worker, FILE_SPAN));
     /* The kernel does the store, so a page past the end is an error and not a SIGBUS. */
-    if (page != MAP_FAILED && getcwd(page, 4096) != page)
-        errno = 0;
+    if (page != MAP_FAILED)
+        syscall(SYS_getcwd, page, 4096);
     munmap(page, 4096);
 }
 
