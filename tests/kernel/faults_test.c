@@ -79,6 +79,7 @@ static void inject_drift(struct site *site)
 static void an_audit_corrects_drift_and_reports_it(void **state)
 {
     struct site *site = *state;
+    site->options.max_scopes = 1;
     /* Any event for the file, such as its writeback, would correct it before the audit. */
     make_files("", 10, 4096);
     assert_ok(shell("sync -f ."));

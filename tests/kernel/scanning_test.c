@@ -16,7 +16,7 @@ static void with_each_meter(struct site *site, void (*check)(struct site *site))
     if (site->layout.disk != BTRFS && site->layout.disk != TMPFS) {
         site_count(site);
         check(site);
-        pl_meter_free(PL_MOVE(site->meter));
+        site_unload(site);
         site->options.walk_only = true;
     }
     site_track(site);

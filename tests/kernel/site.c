@@ -90,6 +90,29 @@ static void mount_overlay(struct site *site)
     site->spec.overlay_device = status.st_dev;
 }
 
+static struct pl_meter_options usual_options(const struct site *site)
+{
+    struct pl_meter_options options = pl_meter_defaults();
+    options.audit_period_ns = 0;
+    options.only_for_path = site->base;
+    return options;
+}
+
+/* Under emulation the verifier takes seconds, so tests with the usual options pass one meter on.
+ * Returns where it waits between them, or NULL. */
+static struct pl_meter **spare_meter(const struct site *site)
+{
+    static struct pl_meter *for_ext4, *for_xfs;
+    const struct pl_meter_options *options = &site->options, usual = usual_options(site);
+
+    if (SCALED(true, false) || site->layout.disk == BTRFS || site->layout.disk == TMPFS ||
+        !options->only_for_path || options->walk_only || options->max_scopes != usual.max_scopes ||
+        options->max_inodes != usual.max_inodes ||
+        options->max_tenant_inodes != usual.max_tenant_inodes)
+        return NULL;
+    return site_is_xfs(site) ? &for_xfs : &for_ext4;
+}
+
 int site_setup(void **state)
 {
     struct site *site = calloc(1, sizeof(*site));
@@ -107,16 +130,14 @@ int site_setup(void **state)
     if (site->layout.overlay)
         mount_overlay(site);
 
-    site->options = pl_meter_defaults();
-    site->options.audit_period_ns = 0;
-    site->options.only_for_path = site->base;
+    site->options = usual_options(site);
     return chdir(site->view);
 }
 
 int site_teardown(void **state)
 {
     struct site *site = *state;
-    pl_meter_free(site->meter);
+    site_unload(site);
     release_held_files();
     if (site->cgroup) {
         shell("echo 1 >%s/cgroup.kill", site->cgroup);
@@ -184,10 +205,24 @@ static void confine(uint64_t without)
 
 void site_load(struct site *site)
 {
+    struct pl_meter **spare = spare_meter(site);
     confine(0);
-    assert_ok(pl_meter_new(&site->options, &site->meter));
+    if (spare && *spare)
+        site->meter = PL_MOVE(*spare);
+    else
+        assert_ok(pl_meter_new(&site->options, &site->meter));
     use_capabilities(UINT64_MAX);
     assert_ok(pl_tenant_new(site->meter, &site->tenant));
+}
+
+void site_unload(struct site *site)
+{
+    struct pl_meter **spare = spare_meter(site);
+    if (spare && site->meter) {
+        pl_tenant_free(site->tenant);
+        *spare = PL_MOVE(site->meter);
+    }
+    pl_meter_free(PL_MOVE(site->meter));
 }
 
 void site_track(struct site *site)

@@ -72,6 +72,7 @@ bool site_is_xfs(const struct site *site);
 /* Loads the probes; site_track() calls it if nobody has. With PLIMSOLL_TEST_CAPABILITIES set, the
  * meter has only those, and loses SYS_ADMIN once loaded, as in the agent. */
 void site_load(struct site *site);
+void site_unload(struct site *site);
 /* Starts counting. The first scan may still be running. */
 void site_track(struct site *site);
 /* Waits until the scope is in `state`. */
