@@ -72,7 +72,7 @@ test_stanza_covers_every_pod_and_never_blocks_scheduling() {
     wait_for_refusal huge
     wait_for_binding small
 
-    kubectl delete --namespace plimsoll deployment/plimsoll-extender --cascade foreground
+    kubectl delete --namespace plimsoll deployment/plimsoll-extender --cascade=foreground
     create_asking unchecked 1Ti default-scheduler
     wait_for_binding unchecked
 }
