@@ -167,6 +167,7 @@ test_rights_decide_what_a_user_sees() {
 test_explain_shows_how_limits_were_worked_out() {
     local story
     create_builder builder
+    wait_for_field pod/builder .status.phase Running
     story=$(plimsoll explain builder)
     assert_contains "$story" "Pod $NAMESPACE/builder is Running on node $NODE."
     assert_matches "$story" 'It holds 55[.0-9]*Mi of disk\..* the kubelet would count 25[.0-9]*Mi'
