@@ -80,13 +80,13 @@ static void an_audit_corrects_drift_and_reports_it(void **state)
 {
     struct site *site = *state;
     site->options.max_scopes = 1;
-    /* Any event for the file, such as its writeback, would correct it before the audit. */
+    /* Any event for the file would correct it before the audit: writeback, or on XFS a close. */
     make_files("", 10, 4096);
     assert_ok(shell("sync -f ."));
     site_count(site);
+    struct truth truth = measure_truth(site, NULL, 0);
     inject_drift(site);
-    assert_int_equal(pl_scope_read(site->scope).bytes,
-                     measure_truth(site, NULL, 0).bytes + 2 * MIB);
+    assert_int_equal(pl_scope_read(site->scope).bytes, truth.bytes + 2 * MIB);
 
     pthread_mutex_lock(&site->meter->lock);
     site->meter->options.audit_period_ns = PL_SECOND;
