@@ -30,6 +30,7 @@ void pl_probes_done(struct pl_probes *probes);
 
 /* A filesystem's writers pay nothing until its first scope calls this. */
 int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem);
+void pl_probes_detach(struct pl_probes *probes, enum pl_filesystem filesystem);
 
 int pl_probes_wakeup_fd(const struct pl_probes *probes);
 void pl_probes_acknowledge(struct pl_probes *probes);

@@ -1,13 +1,19 @@
-/* The CPU time that the probes add to a writer: the same work with and without them, in alternating
- * pairs. With them, the fence is armed far above what is written. */
+/* The CPU time that the probes add to a writer: the same work with and without them, in rounds that
+ * are short beside the machine's moods. The fence is armed far above what is written. A third side,
+ * with empty programs on the same tracepoints, shows the least that any probes could add. */
+#include <bpf/bpf.h>
 #include <pthread.h>
 
+#include "base/text.h"
 #include "kernel/files.h"
 #include "kernel/ratios.h"
 #include "kernel/site.h"
+#include "meter/state.h"
+#include "probes.skel.h"
 
-#define PAIRS 31
+#define ROUNDS 51
 #define WRITERS_MAX 2
+#define TRACEPOINTS_MAX 16
 
 static char data[PL_MIB];
 
@@ -24,7 +30,7 @@ static int64_t time_writes(const char *name, size_t size, int count)
 
 static int64_t small_appends(const char *name)
 {
-    return time_writes(name, 4096, 8192);
+    return time_writes(name, 4096, 2048);
 }
 
 static int64_t large_writes(const char *name)
@@ -34,7 +40,7 @@ static int64_t large_writes(const char *name)
 
 static int64_t create_write_unlink(const char *name)
 {
-    const int count = 1000;
+    const int count = 300;
     int64_t start_ns = pl_thread_cpu_ns();
     for (int i = 0; i < count; i++) {
         int fd = open_file(name);
@@ -100,30 +106,85 @@ static void start_probes(struct site *site)
                            (struct pl_gauge_marks){ PL_GIB, PL_GIB, PL_UNLIMITED, PL_UNLIMITED }));
 }
 
+static int attach_empty_program(const char *tracepoint)
+{
+    const struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+                                     { .code = BPF_JMP | BPF_EXIT } };
+    PL_AUTO(pl_closep)
+    int program =
+        bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", code, PL_COUNT(code), NULL);
+    int link = bpf_raw_tracepoint_open(tracepoint, program);
+    assert_true(link >= 0);
+    return link;
+}
+
+static enum pl_filesystem filesystem_of(const struct site *site)
+{
+    return site_is_xfs(site) ? PL_FILESYSTEM_XFS : PL_FILESYSTEM_EXT4;
+}
+
+static double with_nothing(struct site *site, const struct workload *workload)
+{
+    return measure(workload);
+}
+
+static double with_probes(struct site *site, const struct workload *workload)
+{
+    assert_ok(pl_probes_attach(&site->meter->probes, filesystem_of(site)));
+    double ns = measure(workload);
+    pl_probes_detach(&site->meter->probes, filesystem_of(site));
+    return ns;
+}
+
+static double with_empty_programs(struct site *site, const struct workload *workload)
+{
+    int links[TRACEPOINTS_MAX], count = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, site->meter->probes.object->obj) {
+        const char *tracepoint = pl_text_after(bpf_program__section_name(program), "tp_btf/");
+        if (tracepoint && bpf_program__autoload(program))
+            links[count++] = attach_empty_program(tracepoint);
+    }
+    double ns = measure(workload);
+    while (count > 0)
+        close(links[--count]);
+    return ns;
+}
+
+static struct spread percent_added(const double *with_ns, const double *without_ns)
+{
+    double percent[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++)
+        percent[round] = 100 * (with_ns[round] / without_ns[round] - 1);
+    return spread_of(percent, ROUNDS);
+}
+
+static void compare(struct site *site, const struct workload *workload)
+{
+    enum { NOTHING, PROBES, EMPTY, SIDES };
+    double (*const sides[SIDES])(struct site *, const struct workload *) = {
+        [NOTHING] = with_nothing, [PROBES] = with_probes, [EMPTY] = with_empty_programs
+    };
+    double ns[SIDES][ROUNDS];
+
+    for (int round = 0; round < ROUNDS; round++)
+        for (int turn = round; turn < round + SIDES; turn++)
+            ns[turn % SIDES][round] = sides[turn % SIDES](site, workload);
+
+    struct spread probes = percent_added(ns[PROBES], ns[NOTHING]);
+    struct spread empty = percent_added(ns[EMPTY], ns[NOTHING]);
+    printf("%-34s %+5.1f%% (quartiles %+.1f to %+.1f) of %.0f ns; empty programs %+.1f%%\n",
+           workload->name, probes.median, probes.lower_quartile, probes.upper_quartile,
+           spread_of(ns[NOTHING], ROUNDS).median, empty.median);
+}
+
 static void added_cpu(void **state)
 {
     struct site *site = *state;
-    double ns[2][PL_COUNT(workloads)][PAIRS], percent[PAIRS];
-
-    for (int turn = 0; turn < 2 * PAIRS; turn++) {
-        /* Without, with, with, without: neither always goes first. */
-        bool with = (turn + 1) / 2 % 2;
-        if (with && !site->meter)
-            start_probes(site);
-        if (!with)
-            pl_meter_free(PL_MOVE(site->meter));
-        for (size_t i = 0; i < PL_COUNT(workloads); i++)
-            ns[with][i][turn / 2] = measure(&workloads[i]);
-    }
-
-    for (size_t i = 0; i < PL_COUNT(workloads); i++) {
-        for (int pair = 0; pair < PAIRS; pair++)
-            percent[pair] = 100 * (ns[true][i][pair] / ns[false][i][pair] - 1);
-        struct spread added = spread_of(percent, PAIRS);
-        printf("%-34s %+5.1f%% (quartiles %+.1f to %+.1f) of %.0f ns\n", workloads[i].name,
-               added.median, added.lower_quartile, added.upper_quartile,
-               spread_of(ns[false][i], PAIRS).median);
-    }
+    start_probes(site);
+    pl_probes_detach(&site->meter->probes, filesystem_of(site));
+    for (size_t i = 0; i < PL_COUNT(workloads); i++)
+        compare(site, &workloads[i]);
 }
 
 int main(void)

@@ -198,12 +198,13 @@ void pl_probes_load(struct pl_probes *probes, const struct pl_meter_options *opt
     }
 }
 
-static void detach(struct pl_probes *probes, enum pl_filesystem filesystem)
+void pl_probes_detach(struct pl_probes *probes, enum pl_filesystem filesystem)
 {
     struct bpf_object_skeleton *skeleton = probes->object->skeleton;
     for (int i = 0; i < skeleton->prog_cnt; i++)
         if (filesystem_of(*skeleton->progs[i].prog) == (int)filesystem)
             bpf_link__destroy(PL_MOVE(*skeleton->progs[i].link));
+    probes->filesystems[filesystem].attached = false;
 }
 
 int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem)
@@ -221,7 +222,7 @@ int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem)
         *skeleton->progs[i].link = bpf_program__attach(program);
         if (!*skeleton->progs[i].link) {
             int r = -errno;
-            detach(probes, filesystem);
+            pl_probes_detach(probes, filesystem);
             state->loaded = false;
             explain(&state->problem, filesystems[filesystem].name, r);
             return r;
