@@ -139,12 +139,19 @@ __noinline int edges_follow_rename(const struct facts *facts)
     return 0;
 }
 
+static __always_inline bool is_movable_root(const struct facts *facts,
+                                            const struct pl_inode_entry *entry)
+{
+    struct pl_scope_slot *scope = live_scope(entry);
+    return scope && !scope->sealed && scope->root_inode == facts->key.ino_low;
+}
+
 /* A directory changes under its parent's lock only when it is removed or renamed, or when a rename
  * takes something between the two. */
 __noinline int edges_follow_root(const struct facts *facts, const struct pl_inode_entry *entry)
 {
     struct pl_scope_slot *scope = live_scope(entry);
-    if (!facts || !scope || scope->sealed || scope->root_inode != facts->key.ino_low)
+    if (!facts || !scope)
         return 0;
 
     struct dentry *alias = first_alias((struct inode *)facts->address);
@@ -165,20 +172,22 @@ static __always_inline bool is_vouched_for(const struct pl_inode_entry *entry)
     return scope && entry->charge.epoch == scope->epoch;
 }
 
-__noinline int edges_follow(const struct facts *facts)
+__noinline int edges_follow(const struct facts *facts, struct pl_inode_entry *entry)
 {
     if (!facts)
-        return 0;
-
-    struct pl_inode_entry *entry = entry_for(facts);
+        return false;
     if (!entry && facts->newborn && edges_follow_birth(facts))
-        return 0;
-    if ((shared.scans_running || facts->links == 0) && !is_vouched_for(entry) &&
-        adopt_touched(facts))
+        return true;
+
+    bool adopting = (shared.scans_running || facts->links == 0) && !is_vouched_for(entry);
+    if (adopting) {
+        adopt_touched(facts);
         entry = entry_for(facts);
+    }
 
     if (facts->is_directory) {
-        edges_follow_root(facts, entry);
+        if (is_movable_root(facts, entry))
+            edges_follow_root(facts, entry);
         if (facts->locked)
             note_directory(facts, entry != NULL);
     } else if (entry) {
@@ -186,5 +195,7 @@ __noinline int edges_follow(const struct facts *facts)
     } else if (facts->locked && facts->links > 0 && !facts->renaming) {
         ask_for_rescan(live_scope(working_directory()));
     }
-    return facts->renaming && edges_follow_rename(facts);
+    if (facts->renaming)
+        edges_follow_rename(facts);
+    return adopting || facts->renaming || (entry && !facts->is_directory);
 }

@@ -4,7 +4,8 @@
 
 #include "adopt.h"
 
-int edges_follow(const struct facts *facts);
+/* Takes the inode's entry, if it has one. Returns whether that may have come or gone. */
+int edges_follow(const struct facts *facts, struct pl_inode_entry *entry);
 
 static __always_inline bool may_have_moved(const struct facts *facts,
                                            const struct pl_inode_entry *entry)
@@ -26,10 +27,7 @@ static __always_inline struct pl_inode_entry *locate(struct inode *inode, bool n
     facts.renaming = owner_is_current(inode->i_sb->s_vfs_rename_mutex.owner.counter);
 
     struct pl_inode_entry *entry = entry_for(&facts);
-    if (!may_have_moved(&facts, entry))
-        return entry;
-    edges_follow(&facts);
-    return entry_for(&facts);
+    return may_have_moved(&facts, entry) && edges_follow(&facts, entry) ? entry_for(&facts) : entry;
 }
 
 /* The same for an event that can only be a write. */

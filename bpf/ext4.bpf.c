@@ -56,7 +56,7 @@ static __always_inline void measure(struct pl_inode_entry *entry, struct inode *
         __u64 seen = PL_ONCE(entry->charge.word);
         barrier();
         __u64 sectors = FIELD(direct, inode, i_blocks);
-        __u32 reserved = reserved_units(inode);
+        __u32 reserved = direct && is_directory(inode, true) ? 0 : reserved_units(inode);
         __u64 bytes = sectors * 512 +
                       reserved_bytes(entry, inode, reserved > leaving ? reserved - leaving : 0);
 

@@ -148,7 +148,8 @@ static __always_inline void after_growing(struct pl_scope_slot *scope, __u32 fla
     }
     struct pl_tenant_slot *tenant = tenant_slot(scope->tenant);
     for (int i = 0; tenant && i < PL_WATCHED_FILES; i++)
-        ledger_drop_if_closed(&tenant->watched[i]);
+        if (tenant->watched[i])
+            ledger_drop_if_closed(&tenant->watched[i]);
     record_peak(scope);
     fence_check(scope, flags & READING_DIRECTORY ? GROWTH_DIRECTORY : GROWTH_FILE);
 }

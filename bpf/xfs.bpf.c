@@ -36,7 +36,7 @@ static __always_inline __u32 saturated(__u64 block)
 static __always_inline void describe_fork(struct extent_query *query, struct xfs_ifork *fork,
                                           bool direct)
 {
-    query->root = (__u64)fork_root(fork, direct);
+    query->node = (__u64)fork_root(fork, direct);
     query->height = (__u32)FIELD(direct, fork, if_height);
     query->count = (__u32)((__u64)FIELD(direct, fork, if_bytes) / XFS_EXTENT_RECORD_SIZE);
 }

@@ -37,12 +37,13 @@ static __always_inline __u64 smaller(__u64 a, __u64 b)
     return a < b ? a : b;
 }
 
-/* Returns false once a record lies wholly before the range. */
-__noinline int xfs_scan_record(struct extent_query *query, __u64 address)
+__noinline int xfs_scan_record(struct extent_query *query, __u32 index)
 {
     struct extent_record record;
-    bpf_probe_read_kernel(&record, sizeof(record), (void *)address);
-    if (!query || record.high == 0)
+    if (!query)
+        return false;
+    bpf_probe_read_kernel(&record, sizeof(record), (struct extent_record *)query->node + index);
+    if (record.high == 0)
         return true;
 
     __u64 start = record.low & ((1ULL << 54) - 1);
@@ -61,10 +62,10 @@ __noinline int xfs_scan_record(struct extent_query *query, __u64 address)
     return start > query->from;
 }
 
-__noinline int xfs_scan_leaf(struct extent_query *query, __u64 leaf, __u32 count)
+__noinline int xfs_scan_leaf(struct extent_query *query, __u32 count)
 {
     for (__u32 i = 0; i < LEAF_RECORDS && i < count; i++)
-        if (!xfs_scan_record(query, leaf + (count - 1 - i) * sizeof(struct extent_record)))
+        if (!xfs_scan_record(query, count - 1 - i))
             return false;
     return true;
 }
@@ -86,20 +87,16 @@ static __always_inline __u64 last_leaf(__u64 root, __u32 height)
     return (__u64)node;
 }
 
-__noinline int xfs_scan_extents(struct extent_query *query)
+__noinline int xfs_scan_tree(struct extent_query *query)
 {
-    if (!query || query->height == 0)
+    if (!query)
         return true;
-    if (query->height == 1) {
-        xfs_scan_leaf(query, query->root, query->count);
-        return true;
-    }
 
-    struct extent_leaf *leaf = (struct extent_leaf *)last_leaf(query->root, query->height);
+    query->node = last_leaf(query->node, query->height);
     for (int i = 0; i < LEAVES_MAX; i++) {
-        if (!leaf || !xfs_scan_leaf(query, (__u64)leaf, LEAF_RECORDS))
+        if (!query->node || !xfs_scan_leaf(query, LEAF_RECORDS))
             return true;
-        leaf = (struct extent_leaf *)read_word(&leaf->previous);
+        query->node = read_word(&((struct extent_leaf *)query->node)->previous);
     }
     return false;
 }

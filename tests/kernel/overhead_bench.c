@@ -161,7 +161,12 @@ static struct spread percent_added(const double *with_ns, const double *without_
 
 static void compare(struct site *site, const struct workload *workload)
 {
-    enum { NOTHING, PROBES, EMPTY, SIDES };
+    enum {
+        NOTHING,
+        PROBES,
+        EMPTY,
+        SIDES
+    };
     double (*const sides[SIDES])(struct site *, const struct workload *) = {
         [NOTHING] = with_nothing, [PROBES] = with_probes, [EMPTY] = with_empty_programs
     };
