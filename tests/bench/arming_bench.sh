@@ -1,7 +1,7 @@
 #!/bin/bash
 # How often the fence is armed by a container's first write. The container's first process writes
 # 64 KiB at a time, at full speed, against a limit of 100Ki with no slack: an armed fence kills it
-# in its second write. The kubelet has no fence to compare with.
+# by its second write. The kubelet has no fence to compare with.
 #
 #   TRIALS=10 tests/bench/arming_bench.sh
 . "$(dirname "$0")/cluster.sh"
@@ -12,7 +12,7 @@ readonly TRIALS=${TRIALS:-10}
 
 # start_trial PLACE NUMBER
 start_trial() {
-    local filter='main |= limit("100Ki")' file=/tmp/big
+    local filter='main.resources.limits["ephemeral-storage"] = "100Ki"' file=/tmp/big
     [[ $1 != emptydir ]] || filter=$(sized 100Ki) file=/data/big
     create_hog "$1-$2" '' "$filter | main.command = [\"hog\", \"-p\", \"/progress/written\", \"$file\", \"200\"]"
 }
