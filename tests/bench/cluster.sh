@@ -30,3 +30,7 @@ ratio() {
 status_kib() {
     awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status"
 }
+
+cpu_ns() {
+    cat "/proc/$1/task/"*/schedstat | awk '{ sum += $1 } END { printf "%.0f", sum }'
+}

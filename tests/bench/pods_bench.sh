@@ -1,6 +1,6 @@
 #!/bin/bash
-# The agent's memory with many pods, each with an emptyDir, a limit and a running container, beside
-# the kubelet's. The samples are 2 s apart, and each follows a scrape of the agent's metrics.
+# The agent's memory and CPU time with many idle pods, each with an emptyDir, a limit and a running
+# container, beside the kubelet's. Memory is sampled every 2 s, after a scrape of the agent's metrics.
 #
 #   PODS=250 SAMPLES=5 tests/bench/pods_bench.sh
 . "$(dirname "$0")/cluster.sh"
@@ -25,6 +25,21 @@ report() {
     row "The anonymous part of that" "$(spread "$SCRATCH/anonymous-$1" 1024 MiB)"
 }
 
+# minute_of_cpu PID: in milliseconds.
+minute_of_cpu() {
+    local before
+    before=$(cpu_ns "$1")
+    sleep 60
+    echo $((($(cpu_ns "$1") - before) / 1000000))
+}
+
+report_cpu() {
+    minute_of_cpu "$(lab pid kubelet)" >"$SCRATCH/kubelet-cpu" &
+    minute_of_cpu "$(agent_pid)" >"$SCRATCH/agent-cpu"
+    wait $!
+    row "CPU a minute with $PODS pods" "$(<"$SCRATCH/agent-cpu") ms; kubelet $(<"$SCRATCH/kubelet-cpu") ms"
+}
+
 has_all_running() {
     (($(pgrep --count --full '^sleep 86400') == PODS))
 }
@@ -40,6 +55,7 @@ test_memory() {
         | .metadata.name = "pod-\(range('"$PODS"'))"' | kubectl create -f - >/dev/null
     wait_until has_all_running
     report "$PODS"
+    report_cpu
 }
 
 KEEP=1 run_cases test_memory

@@ -12,10 +12,6 @@ lab install >/dev/null
 readonly WINDOWS=${WINDOWS:-3} WINDOW=${WINDOW:-60} FILES=${FILES:-50000 500000}
 export WAIT_SECONDS=600
 
-cpu_ns() {
-    cat "/proc/$1/task/"*/schedstat | awk '{ sum += $1 } END { printf "%.0f", sum }'
-}
-
 # add_files NAME COUNT
 add_files() {
     # shellcheck disable=SC2016

@@ -1,4 +1,6 @@
 /* Moves and links across a scope's edge: corrected without an audit, and never a reason to kill. */
+#include <sys/resource.h>
+
 #include "kernel/files.h"
 #include "kernel/truth.h"
 
@@ -95,6 +97,30 @@ static void unlinked_files_outlive_a_removed_root(void **state)
     AWAIT(site, pl_scope_read(site->scope).bytes / MIB == 7);
 }
 
+static long times_asleep(void)
+{
+    struct rusage usage;
+    assert_ok(getrusage(RUSAGE_SELF, &usage));
+    return usage.ru_nvcsw;
+}
+
+static void a_log_directory_is_looked_at_only_once_it_has_gone(void **state)
+{
+    struct site *site = *state;
+    site->spec.sealed = false;
+    site->spec.flat = true;
+    site_count(site);
+    long before = times_asleep();
+    sleep(1);
+    assert_in_range(times_asleep() - before, 1, 10);
+
+    assert_ok(chdir(site->base) | rmdir(site->root));
+    site_refresh(site);
+    assert_ok(mkdir(site->root, 0755) | chdir(site->root));
+    make_file("0.log", 2 * MIB);
+    AWAIT(site, pl_scope_read(site->scope).bytes / MIB == 2);
+}
+
 static void what_arrives_is_counted(void **state)
 {
     static const char *const arrivals[] = {
@@ -153,6 +179,7 @@ int main(void)
         TEST_ON_BOTH(what_has_left_is_not_held_against_the_writer),
         TEST_ON_BOTH(a_renamed_root_stops_counting_at_once),
         TEST_ON_BOTH(unlinked_files_outlive_a_removed_root),
+        TEST_ON(a_log_directory_is_looked_at_only_once_it_has_gone, EXT4),
         TEST_ON_BOTH(what_arrives_is_counted),
         TEST_ON_BOTH(a_file_that_left_grows_at_nobodys_cost),
         TEST_ON(a_move_between_scopes_changes_both, EXT4),

@@ -75,16 +75,25 @@ static void finish_scan(struct pl_scope *scope, const struct pl_scan_result *res
         pl_meter_wake_caller(meter);
 }
 
+/* A node has hundreds of log directories. Nothing moves those, and the probes see them removed. */
+static int64_t root_check_period_ns(const struct pl_scope *scope)
+{
+    if (scope->spec.flat)
+        return scope->root_missing ? IDLE_NS : PL_UNLIMITED;
+    return scope->root_missing ? MISSING_ROOT_CHECK_PERIOD_NS : ROOT_CHECK_PERIOD_NS;
+}
+
 /* A command may remove its own directory and make another. No event leads to the new one. */
 static void check_root(struct pl_scope *scope, struct round *round)
 {
     struct pl_scope_slot *slot = pl_scope_slot(scope);
-    int64_t period_ns = scope->root_missing ? MISSING_ROOT_CHECK_PERIOD_NS : ROOT_CHECK_PERIOD_NS;
+    int64_t period_ns = root_check_period_ns(scope);
     bool asked = PL_ONCE(slot->rescans_asked) != scope->rescans_answered;
-    if (scope->spec.sealed || (!asked && !is_due(round, scope->root_checked_ns + period_ns)))
+    if (scope->spec.sealed ||
+        (!asked && !is_due(round, pl_add_saturating(scope->root_checked_ns, period_ns))))
         return;
     scope->root_checked_ns = round->now_ns;
-    round->wake_ns = pl_min(round->wake_ns, round->now_ns + period_ns);
+    round->wake_ns = pl_min(round->wake_ns, pl_add_saturating(round->now_ns, period_ns));
 
     struct pl_scan_target target = pl_scope_scan_target(scope);
     enum pl_root_state state = pl_scan_check_root(&target);
