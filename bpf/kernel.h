@@ -193,6 +193,7 @@ struct xfs_inode {
     unsigned long i_flags;
     __u64 i_delayed_blks;
     __u64 i_nblocks;
+    __s64 i_disk_size;
     __u16 i_diflags;
 };
 

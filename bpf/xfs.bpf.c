@@ -46,6 +46,13 @@ static __always_inline __u64 without(__u64 blocks, __u64 unwanted)
     return blocks > unwanted ? blocks - unwanted : 0;
 }
 
+/* When XFS brings back an inode that the VFS has dropped, it unlocks it while i_size is still 0. */
+static __always_inline __u64 file_size(struct xfs_inode *ip, bool direct)
+{
+    __s64 size = FIELD(direct, ip, i_vnode.i_size), on_disk = FIELD(direct, ip, i_disk_size);
+    return (__u64)(size > on_disk ? size : on_disk);
+}
+
 /* The fork's blocks all count as delayed. If it is too large to read, none of those is charged. */
 static __noinline __u64 delayed_outside_cow_fork(struct xfs_ifork *fork, __u64 delayed)
 {
@@ -75,7 +82,7 @@ static __always_inline void assume_history(struct pl_inode_entry *entry, struct 
     entry->history_unknown = false;
     if (FIELD(direct, ip, i_diflags) & XFS_DIFLAG_PREALLOC &&
         (!(FIELD(direct, ip, i_flags) & XFS_IEOFBLOCKS) ||
-         FIELD(direct, ip, i_vnode.i_size) < GUESSING_SIZE_MIN))
+         file_size(ip, direct) < GUESSING_SIZE_MIN))
         entry->kept_end = OPEN_END;
 }
 
@@ -95,7 +102,7 @@ static __always_inline bool post_reading(struct pl_inode_entry *entry, struct xf
     if (entry->history_unknown)
         assume_history(entry, ip, direct);
     if (settled && blocks > 0 && (FIELD(direct, inode, i_mode) & S_IFMT) == S_IFREG) {
-        __u64 size = (__u64)FIELD(direct, inode, i_size), held = blocks;
+        __u64 size = file_size(ip, direct), held = blocks;
         struct extent_query query = {
             .from = blocks_spanning(size > size_floor ? size : size_floor, block_shift),
         };

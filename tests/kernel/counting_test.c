@@ -217,8 +217,9 @@ static void inodes_read_again(struct site *site)
 {
     assert_call(mkdir("cold", 0755));
     make_files("cold/", 3, 100000);
-    drop_cached_inodes(site->view);
-    drop_cached_inodes(site->base);
+    drop_cached_names(site->view);
+    drop_cached_files(site->root);
+    assert_call(access("cold/2", F_OK));
     make_file("cold/0", MIB);
     make_file("cold/new", MIB);
     assert_call(unlink("cold/1"));

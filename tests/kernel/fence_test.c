@@ -303,7 +303,7 @@ static void churning_near_the_mark_kills_nobody(void **state)
         site_spawn(site, churn, &i);
 
     for (int running = CHURNERS, status; running > 0;) {
-        drop_cached_inodes(site->base);
+        drop_cached_names(site->base);
         site_refresh(site);
         for (; waitpid(-1, &status, WNOHANG) > 0; running--)
             assert_int_equal(status, 0);

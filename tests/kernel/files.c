@@ -70,9 +70,16 @@ int64_t available_bytes(const char *path)
     return (int64_t)status.f_bavail * status.f_bsize;
 }
 
-void drop_cached_inodes(const char *path_on_filesystem)
+void drop_cached_names(const char *path_on_filesystem)
 {
-    /* A remount prunes the filesystem's dentries, which lets its clean inodes go. */
     assert_ok(shell("sync -f %s && mount -o remount \"$(stat -c %%m %s)\"", path_on_filesystem,
                     path_on_filesystem));
+}
+
+void drop_cached_files(const char *directory)
+{
+    /* A change of the DAX flag makes an inode go at its last close, on any device. */
+    drop_cached_names(directory);
+    shell("for change in +x -x; do find %s -type f -exec chattr -f $change {} +; done 2>/dev/null",
+          directory);
 }

@@ -18,5 +18,7 @@ void release_held_files(void);
 
 int64_t available_bytes(const char *path);
 
-/* Unlike drop_caches, this touches no other filesystem. */
-void drop_cached_inodes(const char *path_on_filesystem);
+/* Unlike drop_caches, these touch no other filesystem. The second also evicts the inodes of the
+ * regular files below a directory, which must not be an overlay's. */
+void drop_cached_names(const char *path_on_filesystem);
+void drop_cached_files(const char *directory);

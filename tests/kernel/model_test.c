@@ -212,7 +212,8 @@ static unsigned run_model(struct site *site)
         site_pump(site);
     }
 
-    assert_ok(shell("sync -f ."));
+    drop_cached_names(site->view);
+    drop_cached_files(site->root);
     /* stat counts a reflink's staged blocks, and only XFS can say which those are. */
     free_xfs_guesses(site);
     site_await(site, PL_SCOPE_EXACT);
