@@ -61,10 +61,10 @@ static void print_if_misjudged(const struct site *site, const char *path, const 
         return;
     bool tracked = bpf_map_lookup_elem(site_inode_map(site), &key, &entry) == 0;
     if (!tracked || pl_charge_bytes(entry.charge) != bytes)
-        print_error("%s: size %ld, allocated %ld, true charge %ld, %s %lld, kept blocks %u-%u\n",
-                    path, status->st_size, status->st_blocks * 512, bytes,
-                    tracked ? "charged" : "untracked", pl_charge_bytes(entry.charge),
-                    entry.kept_start, entry.kept_end);
+        print_error(
+            "size %ld, allocated %ld, true charge %ld, %s %lld, kept blocks %u-%u: %.200s\n",
+            status->st_size, status->st_blocks * 512, bytes, tracked ? "charged" : "untracked",
+            pl_charge_bytes(entry.charge), entry.kept_start, entry.kept_end, path);
 }
 
 static void add(struct walk *walk, const char *path, const struct stat *status)
