@@ -13,16 +13,25 @@
 
 #include "kernel/files.h"
 #include "kernel/truth.h"
+#include "meter/abi.h"
 
 #define WORKERS 3
 #define HELD_FILES 4
 #define FILE_SPAN (512 * PL_KIB)
 
+/* Shared between the test and its workers. */
+struct progress {
+    long done;
+    /* On XFS, not before the first scan: a guess that XFS has stopped tagging in a file that
+     * fallocate has touched is charged, and the walk cannot tell which those are. */
+    bool may_allocate;
+};
+
 struct worker {
     unsigned seed;
     int number;
     long operations;
-    long *done; /* shared with the test */
+    struct progress *progress;
     int held[HELD_FILES];
     char path[64], other[64];
 };
@@ -47,6 +56,11 @@ static const char *pick_path(struct worker *worker, char *path, char kind)
 static off_t pick_blocks(struct worker *worker, off_t span)
 {
     return pick(worker, span / 4096) * 4096;
+}
+
+static int allocate(struct worker *worker, int fd, int mode, off_t offset, off_t length)
+{
+    return PL_ONCE(worker->progress->may_allocate) ? fallocate(fd, mode, offset, length) : 0;
 }
 
 static void write_mapped(struct worker *worker, int fd)
@@ -87,11 +101,11 @@ static long change_file(struct worker *worker, int fd)
     case 5:
         return ftruncate(fd, pick(worker, FILE_SPAN));
     case 6:
-        return fallocate(fd, pick(worker, 2) ? 0 : FALLOC_FL_ZERO_RANGE, offset, length);
+        return allocate(worker, fd, pick(worker, 2) ? 0 : FALLOC_FL_ZERO_RANGE, offset, length);
     case 7:
         return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
     case 8:
-        return fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, KEPT_LIMIT_BYTES);
+        return allocate(worker, fd, FALLOC_FL_KEEP_SIZE, 0, KEPT_LIMIT_BYTES);
     case 9:
         return fsetxattr(fd, "user.a", data, pick(worker, 900), 0);
     case 10:
@@ -164,7 +178,7 @@ static int operate(void *context)
             change_file(worker, fd);
             close(fd);
         }
-        __atomic_fetch_add(worker->done, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&worker->progress->done, 1, __ATOMIC_RELAXED);
     }
     return pause();
 }
@@ -193,21 +207,23 @@ static void plant_ballast(void)
 static unsigned run_model(struct site *site)
 {
     long each = setting("MODEL_OPERATIONS", SCALED(30000, 2400)) / WORKERS, total = each * WORKERS;
-    long *done =
-        mmap(NULL, sizeof(*done), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct progress *progress =
+        mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t workers[WORKERS];
 
+    progress->may_allocate = !site_is_xfs(site);
     plant_ballast();
     site_load(site);
     for (int i = 0; i < WORKERS; i++)
-        workers[i] =
-            site_spawn(site, operate,
-                       &(struct worker){ setting("MODEL_SEED", 1) * WORKERS + i, i, each, done });
-    while (__atomic_load_n(done, __ATOMIC_RELAXED) < total / 4)
+        workers[i] = site_spawn(
+            site, operate,
+            &(struct worker){ setting("MODEL_SEED", 1) * WORKERS + i, i, each, progress });
+    while (PL_ONCE(progress->done) < total / 4)
         site_pump(site);
     site_count(site);
+    PL_ONCE(progress->may_allocate) = true;
     unsigned early_rescans = site_rescans(site);
-    while (__atomic_load_n(done, __ATOMIC_RELAXED) < total) {
+    while (PL_ONCE(progress->done) < total) {
         assert_int_equal(waitpid(-1, NULL, WNOHANG), 0);
         site_pump(site);
     }
@@ -224,7 +240,7 @@ static unsigned run_model(struct site *site)
     }
     assert_exact(site, "the workers' exit");
     assert_int_equal(pl_meter_health(site->meter).audits_total, 0);
-    munmap(done, sizeof(*done));
+    munmap(progress, sizeof(*progress));
     return site_rescans(site) - early_rescans;
 }
 
