@@ -23,10 +23,12 @@ create_claim() {
             or has("pv.kubernetes.io/bind-completed")' true
 }
 
+# The volume is reserved from the start, or another claim of the class could take it.
 create_bound_claim() {
-    jq -n --arg name "$NAMESPACE" '
+    jq -n --arg name "$NAMESPACE" --arg claim "$1" '
         {apiVersion: "v1", kind: "PersistentVolume", metadata: {$name},
          spec: {storageClassName: "late", accessModes: ["ReadWriteOnce"],
+                claimRef: {namespace: $name, name: $claim},
                 capacity: {storage: "1Mi"}, csi: {driver: "nobody.test", volumeHandle: $name}}}' |
         kubectl create -f -
     create_claim "$1" "$2" ".spec.volumeName = \"$NAMESPACE\" | ${3:-.}"
