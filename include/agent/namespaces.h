@@ -16,6 +16,8 @@ PL_DEFINE_CLEANUP(struct pl_namespaces *, pl_namespaces_free)
 
 const struct pl_watch *pl_namespaces_watch(const struct pl_namespaces *namespaces);
 
+/* The namespace is known to exist. If it has not been heard of, the next retry comes at once. */
+void pl_namespaces_expect(struct pl_namespaces *namespaces, const char *name);
 /* NULL until known. */
 const struct pl_labels *pl_namespaces_labels(struct pl_namespaces *namespaces, const char *name);
 /* The same. Budgets change often, so a namespace's are watched only while someone asks for them. */

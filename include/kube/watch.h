@@ -40,6 +40,10 @@ int pl_watch_new(struct pl_kube *kube, const struct pl_watch_spec *spec, struct 
 void pl_watch_free(struct pl_watch *watch);
 PL_DEFINE_CLEANUP(struct pl_watch *, pl_watch_free)
 
+/* For a consumer that knows it is missing something: ends a wait between attempts, unless the
+ * server asked for it. */
+void pl_watch_hurry(struct pl_watch *watch);
+
 /* True from the end of the first list on. */
 bool pl_watch_has_synced(const struct pl_watch *watch);
 /* Synced, and not known to be failing. */

@@ -24,7 +24,10 @@ static void review_all(struct pl_agent *agent)
 
 static int pod_changed(const struct pl_object_key *key, const pl_json *object, void *context)
 {
-    int r = pl_resident_put(context, object);
+    struct pl_agent *agent = context;
+
+    pl_namespaces_expect(agent->namespaces, key->namespace);
+    int r = pl_resident_put(agent, object);
     if (r < 0)
         pl_warn_errno(r, "pod %s/%s: cannot be read, so it is not enforced", key->namespace,
                       key->name);
@@ -129,10 +132,17 @@ static void note_layer_path(struct pl_agent *agent, const char *upperdir)
 static void container_started(const struct pl_container *container, void *context)
 {
     struct pl_agent *agent = context;
+    bool owned = false;
 
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
-        if (owns(each, container))
+    for (struct pl_resident *each = agent->residents; each; each = each->hh.next) {
+        if (owns(each, container)) {
             pl_resident_add_container(each, container);
+            owned = true;
+        }
+    }
+    /* The kubelet has heard of a pod that we have not, so an outage may be over. */
+    if (!owned && agent->pod_watch)
+        pl_watch_hurry(agent->pod_watch);
     if (!agent->layer_path && container->upperdir)
         note_layer_path(agent, container->upperdir);
 }

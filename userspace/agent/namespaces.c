@@ -163,6 +163,12 @@ const struct pl_watch *pl_namespaces_watch(const struct pl_namespaces *namespace
     return namespaces->watch;
 }
 
+void pl_namespaces_expect(struct pl_namespaces *namespaces, const char *name)
+{
+    if (!find(namespaces, name))
+        pl_watch_hurry(namespaces->watch);
+}
+
 const struct pl_labels *pl_namespaces_labels(struct pl_namespaces *namespaces, const char *name)
 {
     struct namespace_state *namespace = find(namespaces, name);

@@ -33,8 +33,10 @@ struct pl_watch {
     struct pl_kube_call *call;
     struct event *timer;
     struct pl_backoff backoff;
+    int64_t not_before_ns; /* by the server's Retry-After */
     struct pl_watch_stream stream;
     int64_t watch_started_ns;
+    bool is_retry;
     bool saw_event;
     bool just_listed;
 
@@ -112,7 +114,9 @@ static void retry_later(struct pl_watch *watch, int error, const char *message,
     pl_log(news ? PL_LOG_WARNING : PL_LOG_DEBUG, 0, "watching %s: %s; will keep trying",
            watch->spec.path, message);
     watch->failure = error;
-    pl_timer_start(watch->timer, pl_backoff_next(&watch->backoff, retry_after_ns));
+    int64_t wait_ns = pl_backoff_next(&watch->backoff, retry_after_ns);
+    watch->not_before_ns = pl_monotonic_ns() + pl_min(retry_after_ns, wait_ns);
+    pl_timer_start(watch->timer, wait_ns);
     if (watch->spec.failed)
         watch->spec.failed(error, watch->spec.context);
 }
@@ -187,6 +191,9 @@ static void on_watch_end(const struct pl_kube_response *response, void *context)
         pl_kube_count_relist(watch->kube);
     }
     retry_later(watch, response->error, response->message, response->retry_after_ns);
+    /* A server that has restarted expires every watch, and this one has done its waiting. */
+    if (watch->is_retry && response->error == -ESTALE)
+        pl_watch_hurry(watch);
 }
 
 static int start_watch(struct pl_watch *watch)
@@ -208,6 +215,7 @@ static int start_watch(struct pl_watch *watch)
         .stream = on_bytes,
     };
     watch->watch_started_ns = pl_monotonic_ns();
+    watch->is_retry = watch->failure < 0;
     watch->saw_event = false;
     return pl_kube_send(watch->kube, &request, on_watch_end, watch, &watch->call);
 }
@@ -317,6 +325,12 @@ void pl_watch_free(struct pl_watch *watch)
     free(watch->version);
     free((char *)watch->spec.path);
     free(watch);
+}
+
+void pl_watch_hurry(struct pl_watch *watch)
+{
+    if (evtimer_pending(watch->timer, NULL))
+        pl_timer_start(watch->timer, watch->not_before_ns - pl_monotonic_ns());
 }
 
 bool pl_watch_has_synced(const struct pl_watch *watch)

@@ -18,6 +18,7 @@
 struct consumer {
     char story[512];
     int refusals;
+    int failures;
     struct pl_kube *kube;
     struct pl_watch *watch;
 };
@@ -49,6 +50,12 @@ static void on_synced(void *consumer)
     tell(consumer, "synced", "");
 }
 
+static void on_failed(int error, void *context)
+{
+    struct consumer *consumer = context;
+    consumer->failures++;
+}
+
 static void consumer_done(struct consumer *consumer)
 {
     pl_watch_free(consumer->watch);
@@ -62,6 +69,7 @@ static void start(struct consumer *consumer, struct mock_api *mock, int renew_se
                                   .changed = on_changed,
                                   .removed = on_removed,
                                   .synced = on_synced,
+                                  .failed = on_failed,
                                   .context = consumer };
 
     consumer->kube = mock_client(mock, NULL);
@@ -76,6 +84,11 @@ static void expect_story(struct mock_api *mock, const char *story, int relists)
     mock_await_requests(mock, mock->script_size);
     assert_string_equal(consumer.story, story);
     assert_int_equal(pl_kube_counters(consumer.kube).relists_total, relists);
+}
+
+static int64_t wait_before(const struct mock_api *mock, size_t request)
+{
+    return mock->requests[request].time_ns - mock->requests[request - 1].time_ns;
 }
 
 static void it_lists_in_pages_and_resumes_from_the_last_bookmark(void **state)
@@ -182,6 +195,43 @@ static void it_is_not_current_while_the_server_refuses(void **state)
     RUN_UNTIL(mock->base, pl_watch_is_current(consumer.watch));
 }
 
+/* The third wait is a second or more, and a fourth would be two or more. */
+static void a_watch_that_expired_in_an_outage_lists_without_a_second_wait(void **state)
+{
+    struct mock_api *mock = *state;
+
+    MOCK_SCRIPT(mock, { FIRST_PAGE, .body = LIST("5", "") }, { FROM("5"), .status = 503 },
+                { FROM("5"), .status = 503 }, { FROM("5"), .status = 503 },
+                { FROM("5"), .body = EVENT("ERROR", "{'code':410}"), .ending = MOCK_HOLD },
+                { FIRST_PAGE, .body = LIST("9", "") }, { FROM("9"), .status = 410 },
+                { FIRST_PAGE, .ending = MOCK_SILENT });
+    PL_AUTO(consumer_done) struct consumer consumer = { 0 };
+    start(&consumer, mock, 0);
+    mock_await_requests(mock, 7);
+    assert_true(wait_before(mock, 5) < 2 * PL_SECOND);
+
+    /* A server that expires every watch is still not listed in a loop. */
+    mock_await_requests(mock, 8);
+    assert_true(wait_before(mock, 7) >= 2 * PL_SECOND);
+}
+
+static void a_hurried_watch_waits_only_as_long_as_the_server_asked(void **state)
+{
+    struct mock_api *mock = *state;
+    PL_AUTO(consumer_done) struct consumer consumer = { 0 };
+
+    MOCK_SCRIPT(mock, { .status = 503 }, { .status = 503 }, { .status = 503 }, { .status = 503 },
+                { .status = 429, .header = "Retry-After: 1" }, { .ending = MOCK_SILENT });
+    start(&consumer, mock, 0);
+    for (int failures = 1; failures <= 5; failures++) {
+        RUN_UNTIL(mock->base, consumer.failures == failures);
+        pl_watch_hurry(consumer.watch);
+    }
+    mock_await_requests(mock, 6);
+    assert_true(wait_before(mock, 4) < 2 * PL_SECOND);
+    assert_in_range(wait_before(mock, 5), 900 * PL_MILLISECOND, 4 * PL_SECOND);
+}
+
 static int note_type(const char *type, const pl_json *object, void *consumer)
 {
     tell(consumer, type, "");
@@ -223,6 +273,8 @@ int main(void)
         MOCKED(a_deleted_resource_takes_its_objects_along),
         MOCKED(a_stalled_watch_is_given_up_and_resumed),
         MOCKED(it_is_not_current_while_the_server_refuses),
+        MOCKED(a_watch_that_expired_in_an_outage_lists_without_a_second_wait),
+        MOCKED(a_hurried_watch_waits_only_as_long_as_the_server_asked),
         cmocka_unit_test(lines_are_found_wherever_the_chunks_end),
         cmocka_unit_test(an_endless_line_is_refused),
     };
