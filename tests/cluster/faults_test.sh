@@ -22,6 +22,11 @@ mark_as_evicted() {
          status: {phase: "Failed", reason: "Evicted", message: "Too much. "}}')"
 }
 
+# The kubelet may overwrite a mark with a status that it had in hand, so the agent repeats it too.
+mark_is_heeded() {
+    mark_as_evicted "$1" && sleep 2 && has_event "$1" Killing && prints Failed pod_field "$1" .status.phase
+}
+
 test_a_successor_finishes_each_step() {
     local pod agent apiserver
     start_neighbour
@@ -42,7 +47,7 @@ test_a_successor_finishes_each_step() {
     kill -STOP "$agent"
     kill -CONT "$apiserver"
     signal unseen go
-    mark_as_evicted holding
+    wait_until mark_is_heeded holding
     wait_for_written unseen 24
     kill -KILL "$agent"
 
@@ -94,6 +99,25 @@ test_the_fence_holds_without_the_api_server() {
     wait_for_phase hog Failed
     assert is_untouched repentant
     assert is_untouched neighbour
+}
+
+# The agent's retries are by then half a minute apart. A restarted kubelet has no such wait, nor
+# does a pod that needs neither the scheduler nor a controller.
+test_a_pod_that_starts_right_after_a_long_outage_is_fenced() {
+    lab stop apiserver
+    sleep 25
+    lab start apiserver
+    lab restart kubelet
+
+    remove_namespace
+    NAMESPACE+=-new
+    kubectl create namespace "$NAMESPACE"
+    kubectl config set-context --current --namespace "$NAMESPACE"
+    kubectl create serviceaccount eager
+    create_hog hog 'sleep 2; hog /data/hog 200' "$(sized 20Mi) | .spec +=
+        {nodeName: \"$NODE\", serviceAccountName: \"eager\", automountServiceAccountToken: false}"
+    assert_evicted hog emptyDir
+    assert_fenced hog 20
 }
 
 test_the_kubelet_and_containerd_restart() {
@@ -175,5 +199,5 @@ test_odd_trees_and_a_kill_during_their_scan() {
 }
 
 run_cases test_a_successor_finishes_each_step test_the_fence_holds_without_the_api_server \
-    test_the_kubelet_and_containerd_restart test_a_disk_that_is_completely_full \
-    test_odd_trees_and_a_kill_during_their_scan
+    test_a_pod_that_starts_right_after_a_long_outage_is_fenced test_the_kubelet_and_containerd_restart \
+    test_a_disk_that_is_completely_full test_odd_trees_and_a_kill_during_their_scan
