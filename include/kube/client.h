@@ -59,8 +59,9 @@ struct pl_kube_request {
     const char *accept;       /* application/json */
     const char *header;       /* one more, as "Name: value" */
     int64_t timeout_ns;       /* for each attempt; 30 s */
-    /* Repeats, after Retry-After or a backoff: of any request on 429, and of a GET on 5xx or a
-     * failed transfer. A 401 is always repeated once if fresh credentials differ. */
+    /* Repeats, after Retry-After or a backoff: of any request on 429 or a premature 403, and of a
+     * GET on 5xx or a failed transfer. A 401 is always repeated once if fresh credentials differ.
+     */
     int retries;
     bool idempotent; /* a write that may be repeated like a GET */
     /* If set, takes the body of a 2xx answer piece by piece, starting with an empty piece when the
@@ -79,6 +80,8 @@ struct pl_kube_response {
     const char *body;    /* NUL-terminated, never NULL */
     size_t body_size;
     int64_t retry_after_ns; /* 0 if the server named none */
+    /* A 403 soon after an outage. A starting server forbids everything until it has read RBAC. */
+    bool premature;
 };
 
 /* The response is valid during the call, which may start and cancel other calls. */

@@ -148,6 +148,8 @@ enum pl_answer pl_eviction_answer(enum pl_method method, const struct pl_kube_re
 {
     if (response->error == 0)
         return PL_ANSWER_ACCEPTED;
+    if (response->premature)
+        return PL_ANSWER_RETRY;
 
     switch (response->status) {
     case 404:

@@ -5,6 +5,7 @@
 #include <event2/buffer.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timer.h"
@@ -15,6 +16,7 @@
 #define DEFAULT_TIMEOUT_NS (30 * PL_SECOND)
 #define MAX_BODY_BYTES (256 * PL_MIB)
 #define MAX_MESSAGE_BYTES 480
+#define STARTUP_NS PL_MINUTE /* outlasts the longest backoff, which may hide the start itself */
 
 struct pl_kube {
     struct event_base *base;
@@ -24,6 +26,7 @@ struct pl_kube {
     struct pl_transport *transport;
     struct pl_kube_call *calls;
     long stream_count;
+    int64_t starting_until_ns;
     struct pl_kube_counters counters;
 };
 
@@ -164,8 +167,8 @@ static int64_t repeat_delay_ns(struct pl_kube_call *call, const struct pl_kube_r
         return has_new_credentials(call) ? 0 : -1;
     }
     bool passing = response->status >= 500 || (response->status == 0 && !hopeless);
-    bool repeatable =
-        response->status == 429 || (passing && call->request.idempotent && !call->streaming);
+    bool repeatable = response->status == 429 || response->premature ||
+                      (passing && call->request.idempotent && !call->streaming);
     if (!repeatable || call->request.retries <= 0)
         return -1;
     call->request.retries--;
@@ -199,6 +202,7 @@ static void fail_transfer(struct pl_kube_call *call, CURLcode result)
         return;
     }
     call->kube->counters.transport_errors_total++;
+    call->kube->starting_until_ns = pl_monotonic_ns() + STARTUP_NS;
     pl_error_set(&cause, 0, "no answer from %s: %s", call->kube->config->server,
                  *call->transfer.problem ? call->transfer.problem : curl_easy_strerror(result));
     fail(call, error_of_transfer(result), cause.text, result == CURLE_PEER_FAILED_VERIFICATION);
@@ -242,6 +246,8 @@ static void on_transfer_done(void *owner, CURLcode result)
     response.status = status_of(call);
     response.error = error_of_status(response.status);
     response.retry_after_ns = retry_after_ns(call);
+    response.premature =
+        response.status == 403 && pl_monotonic_ns() < call->kube->starting_until_ns;
     count(&call->kube->counters, response.status);
     if (response.error < 0) {
         const char *message = pl_json_string_or(json, "message", response.body);

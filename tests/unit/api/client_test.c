@@ -116,6 +116,20 @@ static void a_write_that_may_have_happened_is_not_repeated(void **state)
     assert_int_equal(mock->request_count, 2);
 }
 
+static void a_403_is_repeated_only_right_after_an_outage(void **state)
+{
+    struct mock_api *mock = *state;
+    CLIENT(kube, mock, NULL);
+    struct pl_kube_request request = { .method = "POST", .path = "/x", .body = "{}", .retries = 3 };
+
+    MOCK_SCRIPT(mock, { .status = 403 }, { .body = "{", .ending = MOCK_CUT }, { .status = 403 },
+                { .status = 201 });
+    assert_int_equal(pl_kube_do(kube, &request, NULL, NULL), -EACCES);
+    assert_int_equal(pl_kube_do(kube, &request, NULL, NULL), -EIO);
+    assert_ok(pl_kube_do(kube, &request, NULL, NULL));
+    assert_int_equal(mock->request_count, 4);
+}
+
 static void keep_error(const struct pl_kube_response *response, void *error)
 {
     *(int *)error = response->error;
@@ -310,6 +324,7 @@ int main(void)
         MOCKED(throttling_is_waited_out),
         MOCKED(a_read_survives_a_500_and_a_cut_answer),
         MOCKED(a_write_that_may_have_happened_is_not_repeated),
+        MOCKED(a_403_is_repeated_only_right_after_an_outage),
         MOCKED(a_stalled_answer_times_out_and_delays_no_other),
         MOCKED(many_watches_leave_room_for_requests),
         MOCKED(a_rotated_token_is_used),

@@ -254,6 +254,17 @@ static void a_status_outlasts_conflicts_and_errors_and_yields_to_a_refusal(void 
     assert_string_equal(rig->story, "rsrsrsrd");
 }
 
+static void a_server_that_is_starting_does_not_get_a_pod_deleted(void **state)
+{
+    struct rig *rig = *state;
+
+    ANSWERS(rig, { .body = "{", .ending = MOCK_CUT }, { .status = 403 }, { .status = 200 });
+    start(rig);
+    add_pod_holding(rig, 2);
+    await_eviction(rig, PL_OUTCOME_EVICTED);
+    assert_string_equal(rig->story, "rsrsrs");
+}
+
 static void a_pod_that_is_gone_or_replaced_is_spared(void **state)
 {
     struct rig *rig = *state;
@@ -411,6 +422,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIGGED(it_reads_the_pod_again_before_each_attempt),
         RIGGED(a_status_outlasts_conflicts_and_errors_and_yields_to_a_refusal),
+        RIGGED(a_server_that_is_starting_does_not_get_a_pod_deleted),
         RIGGED(a_pod_that_is_gone_or_replaced_is_spared),
         RIGGED(a_status_that_the_watch_shows_needs_no_answer),
         RIGGED(a_mark_that_no_agent_wrote_kills_nothing),
