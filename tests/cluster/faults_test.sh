@@ -60,6 +60,20 @@ test_a_successor_finishes_each_step() {
     assert is_untouched neighbour
 }
 
+# assert_ended POD JQ_TEST: of the agent's record. The pod's status is left out, since a kubelet
+# whose watch has yet to recover from an outage writes its own over it, and may evict the pod too.
+assert_ended() {
+    local record
+    wait_until agents_record "$1"
+    record=$(agents_record "$1")
+    assert_json "$record" ".outcome == \"evicted\" and $2"
+    wait_until is_cleaned_up "$(jq -r .uid <<<"$record")"
+}
+
+agents_record() {
+    events "$1" Evicted | jq -er '.[].metadata.annotations["plimsoll.dev/record"] // empty'
+}
+
 test_the_fence_holds_without_the_api_server() {
     start_neighbour
     create_hog hog "$(await go); hog -u /data/hog 2000" "$(sized 20Mi)"
@@ -91,12 +105,12 @@ test_the_fence_holds_without_the_api_server() {
         "times that its files were walked"
     lab start apiserver
 
-    assert_evicted restarting emptyDir
-    assert_evicted slight emptyDir
-    # These two had ended before their eviction was written, and the kubelet keeps its own status.
-    assert_json "$(record hog)" '.fenced and .unlinkedBytes > 20 * 1048576'
-    assert_json "$(record flooder)" '.fenced and .parts[0].kind == "logs"'
+    assert_ended restarting '.fenced and .cause == "emptyDir"'
+    assert_ended slight '(.fenced | not) and .cause == "emptyDir"'
+    assert_ended hog '.fenced and .unlinkedBytes > 20 * 1048576'
+    assert_ended flooder '.fenced and .parts[0].kind == "logs"'
     wait_for_phase hog Failed
+    wait_for_phase slight Failed
     assert is_untouched repentant
     assert is_untouched neighbour
 }
