@@ -32,7 +32,8 @@ test_a_successor_finishes_each_step() {
     start_neighbour
     create_hog unseen "$(await go); hog -u /data/unseen 24" "$(sized 20Mi)"
     create_hog rechecking "$(await go); hog /data/rechecking 24" "$(sized 20Mi)"
-    create_hog requesting "$(await go); hog /data/requesting 2000" \
+    # It restarts while no agent runs, and must leave the successor some disk to start on.
+    create_hog requesting "$(await go); hog /data/requesting 100" \
         "$(sized 20Mi)"' | .spec.restartPolicy = "Always"'
     create_hog holding 'hog /data/holding 1' "$(sized 20Mi)"
     wait_for_all neighbour unseen rechecking requesting holding
