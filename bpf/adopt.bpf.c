@@ -153,9 +153,10 @@ __noinline int adopt_visited(const struct visit_request *request, struct facts *
         return adopt_by_name(ret_facts, (__u64)dentry, ANCESTORS_MAX,
                              visit.kind == PL_VISIT_WEIGHTLESS);
     case PL_VISIT_ROOT:
-        note_root(ret_facts, (__u32)request->scope_id);
-        return adopt_into(ret_facts, (__u32)request->scope_id, false);
     case PL_VISIT_WEIGHTLESS_ROOT:
+        note_root(ret_facts, (__u32)request->scope_id);
+        return adopt_into(ret_facts, (__u32)request->scope_id, visit.kind != PL_VISIT_ROOT);
+    case PL_VISIT_WORKDIR:
         return adopt_into(ret_facts, (__u32)request->scope_id, true);
     default:
         entry = entry_for(ret_facts);

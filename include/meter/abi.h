@@ -139,6 +139,7 @@ enum pl_visit_kind {
     PL_VISIT_UNLINKED,        /* the same, if it has no links */
     PL_VISIT_ROOT,            /* belongs to the request's scope */
     PL_VISIT_WEIGHTLESS_ROOT, /* the same, without a charge */
+    PL_VISIT_WORKDIR,         /* the same, beside the root */
     PL_VISIT_LISTED,          /* a directory whose children have all been visited */
     PL_VISIT_QUERY,           /* only asks whether it is in the request's scope */
 };

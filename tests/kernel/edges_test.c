@@ -115,7 +115,6 @@ static void a_log_directory_is_looked_at_only_once_it_has_gone(void **state)
     assert_in_range(times_asleep() - before, 1, 10);
 
     assert_ok(chdir(site->base) | rmdir(site->root));
-    site_refresh(site);
     assert_ok(mkdir(site->root, 0755) | chdir(site->root));
     make_file("0.log", 2 * MIB);
     AWAIT(site, pl_scope_read(site->scope).bytes / MIB == 2);

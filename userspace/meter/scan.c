@@ -75,7 +75,7 @@ int pl_scan_new(const struct pl_scan_target *target, struct pl_scan **ret)
     int r = visit_path(target, spec->path, spec->flat ? PL_VISIT_WEIGHTLESS_ROOT : PL_VISIT_ROOT);
     scan->result.root_missing = r < 0;
     if (spec->workdir)
-        visit_path(target, spec->workdir, PL_VISIT_WEIGHTLESS_ROOT);
+        visit_path(target, spec->workdir, PL_VISIT_WORKDIR);
     *ret = scan;
     return 0;
 }
