@@ -202,7 +202,8 @@ static void fail_transfer(struct pl_kube_call *call, CURLcode result)
         return;
     }
     call->kube->counters.transport_errors_total++;
-    call->kube->starting_until_ns = pl_monotonic_ns() + STARTUP_NS;
+    if (!call->streaming) /* load balancers cut the watches of a healthy server too */
+        call->kube->starting_until_ns = pl_monotonic_ns() + STARTUP_NS;
     pl_error_set(&cause, 0, "no answer from %s: %s", call->kube->config->server,
                  *call->transfer.problem ? call->transfer.problem : curl_easy_strerror(result));
     fail(call, error_of_transfer(result), cause.text, result == CURLE_PEER_FAILED_VERIFICATION);

@@ -161,6 +161,19 @@ static int ignore_bytes(const char *bytes, size_t size, void *context)
     return 0;
 }
 
+/* Load balancers cut idle watches all day. */
+static void a_cut_watch_is_no_outage(void **state)
+{
+    struct mock_api *mock = *state;
+    CLIENT(kube, mock, NULL);
+    struct pl_kube_request watch = { .path = "/x", .stream = ignore_bytes };
+    struct pl_kube_request write = { .method = "POST", .path = "/x", .body = "{}", .retries = 3 };
+
+    MOCK_SCRIPT(mock, { .body = "{", .ending = MOCK_CUT }, { .status = 403 }, { .status = 201 });
+    assert_int_equal(pl_kube_do(kube, &watch, NULL, NULL), -EIO);
+    assert_int_equal(pl_kube_do(kube, &write, NULL, NULL), -EACCES);
+}
+
 static void many_watches_leave_room_for_requests(void **state)
 {
     enum {
@@ -325,6 +338,7 @@ int main(void)
         MOCKED(a_read_survives_a_500_and_a_cut_answer),
         MOCKED(a_write_that_may_have_happened_is_not_repeated),
         MOCKED(a_403_is_repeated_only_right_after_an_outage),
+        MOCKED(a_cut_watch_is_no_outage),
         MOCKED(a_stalled_answer_times_out_and_delays_no_other),
         MOCKED(many_watches_leave_room_for_requests),
         MOCKED(a_rotated_token_is_used),
