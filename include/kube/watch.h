@@ -19,6 +19,7 @@ struct pl_object_key {
 struct pl_watch_spec {
     const char *path;   /* a collection, with any selectors: "/api/v1/pods?fieldSelector=..." */
     bool metadata_only; /* objects come as PartialObjectMetadata */
+    bool is_custom;     /* its CRD may be deleted, so a 404 means that every object is gone */
     int renew_seconds;  /* each watch request lasts one to two times this; 300 */
 
     /* An object is new, changed, or listed again. On -ENOMEM the watch backs off and lists again;
@@ -40,8 +41,8 @@ int pl_watch_new(struct pl_kube *kube, const struct pl_watch_spec *spec, struct 
 void pl_watch_free(struct pl_watch *watch);
 PL_DEFINE_CLEANUP(struct pl_watch *, pl_watch_free)
 
-/* For a consumer that knows it is missing something: ends a wait between attempts, unless the
- * server asked for it. */
+/* For a consumer that knows it is missing something: starts the backoff over, and ends a wait that
+ * the server did not ask for. It is heeded once in 5 s. */
 void pl_watch_hurry(struct pl_watch *watch);
 
 /* True from the end of the first list on. */

@@ -26,7 +26,11 @@ static int pod_changed(const struct pl_object_key *key, const pl_json *object, v
 {
     struct pl_agent *agent = context;
 
-    pl_namespaces_expect(agent->namespaces, key->namespace);
+    if (!pl_resident_find(agent, key->uid)) {
+        pl_namespaces_expect(agent->namespaces, key->namespace);
+        if (!agent->node.known)
+            pl_watch_hurry(agent->node_watch);
+    }
     int r = pl_resident_put(agent, object);
     if (r < 0)
         pl_warn_errno(r, "pod %s/%s: cannot be read, so it is not enforced", key->namespace,

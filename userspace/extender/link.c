@@ -124,6 +124,7 @@ static int start(struct pl_link *link)
         *feed = (struct feed){ .extender = link->extender, .kind = &pl_fit_kinds[i] };
         struct pl_watch_spec spec = {
             .path = feed->kind->path,
+            .is_custom = feed->kind->topic == PL_FIT_ABOUT_REPORTS,
             .changed = on_changed,
             .removed = on_removed,
             .failed = on_failed,

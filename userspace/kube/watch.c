@@ -15,6 +15,7 @@
 #define LIST_TIMEOUT_NS PL_MINUTE
 /* A watch that lasted this long, or brought an event, shows that the server is well again. */
 #define HEALTHY_WATCH_NS (10 * PL_SECOND)
+#define HURRY_PERIOD_NS (5 * PL_SECOND)
 #define METADATA_TYPE(kind) "application/json;as=" kind ";g=meta.k8s.io;v=v1,application/json"
 
 struct known_object {
@@ -34,6 +35,7 @@ struct pl_watch {
     struct event *timer;
     struct pl_backoff backoff;
     int64_t not_before_ns; /* by the server's Retry-After */
+    int64_t next_hurry_ns;
     struct pl_watch_stream stream;
     int64_t watch_started_ns;
     bool is_retry;
@@ -121,6 +123,12 @@ static void retry_later(struct pl_watch *watch, int error, const char *message,
         watch->spec.failed(error, watch->spec.context);
 }
 
+static void end_wait(struct pl_watch *watch)
+{
+    if (evtimer_pending(watch->timer, NULL))
+        pl_timer_start(watch->timer, watch->not_before_ns - pl_monotonic_ns());
+}
+
 static void recovered(struct pl_watch *watch)
 {
     if (watch->failure < 0 && watch->failure != -ESTALE)
@@ -193,7 +201,7 @@ static void on_watch_end(const struct pl_kube_response *response, void *context)
     retry_later(watch, response->error, response->message, response->retry_after_ns);
     /* A server that has restarted expires every watch, and this one has done its waiting. */
     if (watch->is_retry && response->error == -ESTALE)
-        pl_watch_hurry(watch);
+        end_wait(watch);
 }
 
 static int start_watch(struct pl_watch *watch)
@@ -268,7 +276,7 @@ static void on_page(const struct pl_kube_response *response, void *context)
 {
     struct pl_watch *watch = context;
 
-    if (response->error == -ENOENT) { /* the whole resource is gone */
+    if (response->error == -ENOENT && watch->spec.is_custom) {
         watch->listing++;
         forget_unlisted(watch);
     }
@@ -329,8 +337,13 @@ void pl_watch_free(struct pl_watch *watch)
 
 void pl_watch_hurry(struct pl_watch *watch)
 {
-    if (evtimer_pending(watch->timer, NULL))
-        pl_timer_start(watch->timer, watch->not_before_ns - pl_monotonic_ns());
+    int64_t now_ns = pl_monotonic_ns();
+
+    if (watch->failure == 0 || now_ns < watch->next_hurry_ns)
+        return;
+    watch->next_hurry_ns = now_ns + HURRY_PERIOD_NS;
+    watch->backoff = (struct pl_backoff){ 0 };
+    end_wait(watch);
 }
 
 bool pl_watch_has_synced(const struct pl_watch *watch)

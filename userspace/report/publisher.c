@@ -234,6 +234,7 @@ int pl_publisher_new(struct pl_kube *kube, const char *node_name, pl_publisher_r
 
     struct pl_watch_spec spec = { .path = path,
                                   .metadata_only = true,
+                                  .is_custom = true,
                                   .removed = on_removed,
                                   .synced = on_synced,
                                   .context = publisher };

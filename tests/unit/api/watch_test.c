@@ -17,6 +17,7 @@
 /* A consumer that writes down what it is told. */
 struct consumer {
     char story[512];
+    bool is_custom;
     int refusals;
     int failures;
     struct pl_kube *kube;
@@ -65,6 +66,7 @@ static void consumer_done(struct consumer *consumer)
 static void start(struct consumer *consumer, struct mock_api *mock, int renew_seconds)
 {
     struct pl_watch_spec spec = { .path = "/pods",
+                                  .is_custom = consumer->is_custom,
                                   .renew_seconds = renew_seconds,
                                   .changed = on_changed,
                                   .removed = on_removed,
@@ -153,12 +155,26 @@ static void an_event_that_was_not_taken_in_leads_to_a_list(void **state)
     expect_story(*state, "synced synced +h1 synced ", 2);
 }
 
-static void a_deleted_resource_takes_its_objects_along(void **state)
+static void expect_after_a_404(struct mock_api *mock, bool is_custom, const char *story)
 {
-    MOCK_SCRIPT(*state, { FIRST_PAGE, .body = LIST("5", OBJECT("a", "a1", "1")) },
+    PL_AUTO(consumer_done) struct consumer consumer = { .is_custom = is_custom };
+
+    MOCK_SCRIPT(mock, { FIRST_PAGE, .body = LIST("5", OBJECT("a", "a1", "1")) },
                 { FROM("5"), .status = 404 }, { FIRST_PAGE, .status = 404 },
                 { FIRST_PAGE, .ending = MOCK_SILENT });
-    expect_story(*state, "+a1 synced -a1 ", 1);
+    start(&consumer, mock, 0);
+    mock_await_requests(mock, 4);
+    assert_string_equal(consumer.story, story);
+}
+
+static void a_deleted_resource_takes_its_objects_along(void **state)
+{
+    expect_after_a_404(*state, true, "+a1 synced -a1 ");
+}
+
+static void a_404_for_a_built_in_resource_removes_nothing(void **state)
+{
+    expect_after_a_404(*state, false, "+a1 synced ");
 }
 
 static void a_stalled_watch_is_given_up_and_resumed(void **state)
@@ -215,21 +231,36 @@ static void a_watch_that_expired_in_an_outage_lists_without_a_second_wait(void *
     assert_true(wait_before(mock, 7) >= 2 * PL_SECOND);
 }
 
-static void a_hurried_watch_waits_only_as_long_as_the_server_asked(void **state)
+/* Left alone, the fourth wait is 2 s or more, and the sixth 8 s or more. */
+static void a_hurried_watch_starts_its_backoff_over_once(void **state)
 {
     struct mock_api *mock = *state;
     PL_AUTO(consumer_done) struct consumer consumer = { 0 };
 
     MOCK_SCRIPT(mock, { .status = 503 }, { .status = 503 }, { .status = 503 }, { .status = 503 },
-                { .status = 429, .header = "Retry-After: 1" }, { .ending = MOCK_SILENT });
+                { .status = 403 }, { .status = 403 }, { .ending = MOCK_SILENT });
     start(&consumer, mock, 0);
-    for (int failures = 1; failures <= 5; failures++) {
+    for (int failures = 4; failures <= 5; failures++) {
         RUN_UNTIL(mock->base, consumer.failures == failures);
         pl_watch_hurry(consumer.watch);
     }
-    mock_await_requests(mock, 6);
+    mock_await_requests(mock, 7);
     assert_true(wait_before(mock, 4) < 2 * PL_SECOND);
-    assert_in_range(wait_before(mock, 5), 900 * PL_MILLISECOND, 4 * PL_SECOND);
+    assert_true(wait_before(mock, 5) >= 200 * PL_MILLISECOND);
+    assert_true(wait_before(mock, 6) < 8 * PL_SECOND);
+}
+
+static void a_hurried_watch_still_waits_as_long_as_the_server_asked(void **state)
+{
+    struct mock_api *mock = *state;
+    PL_AUTO(consumer_done) struct consumer consumer = { 0 };
+
+    MOCK_SCRIPT(mock, { .status = 429, .header = "Retry-After: 1" }, { .ending = MOCK_SILENT });
+    start(&consumer, mock, 0);
+    RUN_UNTIL(mock->base, consumer.failures == 1);
+    pl_watch_hurry(consumer.watch);
+    mock_await_requests(mock, 2);
+    assert_true(wait_before(mock, 1) >= 900 * PL_MILLISECOND);
 }
 
 static int note_type(const char *type, const pl_json *object, void *consumer)
@@ -271,10 +302,12 @@ int main(void)
         MOCKED(a_cut_in_mid_line_loses_nothing),
         MOCKED(an_event_that_was_not_taken_in_leads_to_a_list),
         MOCKED(a_deleted_resource_takes_its_objects_along),
+        MOCKED(a_404_for_a_built_in_resource_removes_nothing),
         MOCKED(a_stalled_watch_is_given_up_and_resumed),
         MOCKED(it_is_not_current_while_the_server_refuses),
         MOCKED(a_watch_that_expired_in_an_outage_lists_without_a_second_wait),
-        MOCKED(a_hurried_watch_waits_only_as_long_as_the_server_asked),
+        MOCKED(a_hurried_watch_starts_its_backoff_over_once),
+        MOCKED(a_hurried_watch_still_waits_as_long_as_the_server_asked),
         cmocka_unit_test(lines_are_found_wherever_the_chunks_end),
         cmocka_unit_test(an_endless_line_is_refused),
     };
