@@ -15,10 +15,8 @@ struct pl_trend {
     size_t count;
 };
 
-/* Call about once a second. */
+/* Call about once a second. A sample that is no newer than the last is dropped. */
 void pl_trend_add(struct pl_trend *trend, int64_t now_ns, int64_t value);
-/* The same for a figure that moves in steps, up to `step_ns` apart. Its pace lasts between them. */
-void pl_trend_add_stepwise(struct pl_trend *trend, int64_t now_ns, int64_t value, int64_t step_ns);
 /* Per second, from the oldest sample to the newest. 0 until there are two. */
 int64_t pl_trend_rate(const struct pl_trend *trend);
 /* The same from the newest sample to a later figure, if that is steeper: a burst shows at once. */

@@ -128,6 +128,7 @@ struct pl_usage {
     int64_t peak_bytes;
     enum pl_scope_state state;
     const char *why_walked; /* static text, or NULL */
+    int64_t walked_ns; /* when the last walk ended, on the monotonic clock; 0 before the first */
 };
 
 /* Counting starts before this returns. Scopes must not overlap, except below a flat one. */

@@ -57,6 +57,7 @@ struct pl_scope {
     struct pl_tally *tally;
     struct pl_tally_result walked;
     int64_t walked_peak_bytes;
+    int64_t walked_ns;
 
     struct pl_scope *prev, *next;
 };

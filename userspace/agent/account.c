@@ -2,11 +2,6 @@
 
 #include <utlist.h>
 
-#include "base/clock.h"
-
-/* A place that is far from any limit is walked every 10 s. */
-#define WALK_STEP_NS (12 * PL_SECOND)
-
 struct pl_pending_survey {
     struct pl_account *account;
     pl_survey_done *done;
@@ -197,12 +192,12 @@ void pl_account_sample(struct pl_account *account, int64_t now_ns)
 {
     for (size_t i = 0; i < account->holding_count; i++) {
         struct pl_usage usage = pl_scope_read(account->holdings[i].scope);
-        /* A first scan finds what was there already, which is no growth. */
-        if (usage.state == PL_SCOPE_SCANNING)
+        int64_t time_ns = usage.state == PL_SCOPE_WALKED ? usage.walked_ns : now_ns;
+        /* A first scan or walk finds what was there already, which is no growth. */
+        if (usage.state == PL_SCOPE_SCANNING || time_ns == 0)
             continue;
-        int64_t step_ns = usage.state == PL_SCOPE_WALKED ? WALK_STEP_NS : 0;
-        pl_trend_add_stepwise(&account->holdings[i].bytes, now_ns, usage.bytes, step_ns);
-        pl_trend_add_stepwise(&account->holdings[i].inodes, now_ns, usage.inodes, step_ns);
+        pl_trend_add(&account->holdings[i].bytes, time_ns, usage.bytes);
+        pl_trend_add(&account->holdings[i].inodes, time_ns, usage.inodes);
     }
     for (size_t i = 0; i < account->limits->count; i++)
         pl_trend_add(&account->watermarks[i].trend, now_ns, account->readings[i].used);

@@ -177,6 +177,8 @@ static void answered(const struct pl_kube_response *response, void *context)
     struct pl_eviction *eviction = &resident->eviction;
     enum pl_answer answer = pl_eviction_answer(eviction->method, response);
 
+    if (eviction->method == PL_METHOD_STATUS && response->status / 100 == 4)
+        eviction->marks_sent--;
     if (answer == PL_ANSWER_ACCEPTED) {
         eviction->attempt++;
         accept_eviction(eviction);
@@ -209,10 +211,11 @@ static void request(struct pl_resident *resident)
         .timeout_ns = REQUEST_TIMEOUT_NS,
     };
     eviction->step = PL_STEP_REQUESTING;
-    eviction->sent_mark |= eviction->method == PL_METHOD_STATUS;
     if (r < 0 ||
         pl_kube_send(resident->agent->kube, &call, answered, resident, &eviction->call) < 0)
         try_later(resident, 0);
+    else if (eviction->method == PL_METHOD_STATUS)
+        eviction->marks_sent++;
 }
 
 /* ---- Deciding again ---- */
@@ -292,6 +295,7 @@ static void measured(void *context)
     if (--eviction->measurements > 0 || eviction->step != PL_STEP_MEASURING)
         return;
 
+    pl_account_sample(resident->account, pl_monotonic_ns()); /* relief goes by the pace */
     struct pl_facts facts = pl_resident_facts(resident);
     struct pl_decision decision = pl_resident_decide(resident, &facts);
     eviction->step = PL_STEP_RECHECKING;
@@ -414,7 +418,7 @@ int pl_evictor_inherit(struct pl_resident *resident)
 
     /* If we sent the mark, its answer is late or lost. Otherwise only a failed pod bears the mark
      * out: writing an annotation takes fewer rights than a status. */
-    if (!eviction->sent_mark) {
+    if (eviction->marks_sent == 0) {
         if (resident->pod->phase != PL_POD_FAILED)
             return 0;
         pl_time_parse(pl_json_string_or(findings, "time", ""), &began_ns);

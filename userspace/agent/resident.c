@@ -100,6 +100,13 @@ struct pl_facts pl_resident_facts(struct pl_resident *resident)
         .now_ns = pl_realtime_ns(),
     };
 
+    if (facts.namespace) {
+        resident->knew_namespace = true;
+        resident->last_labels = (struct pl_labels){ .mode = facts.namespace->mode };
+    } else if (resident->deleted && resident->knew_namespace) {
+        facts.namespace = &resident->last_labels;
+    }
+
     bool chosen = pl_text_equal(agent->relief.chosen_uid, resident->uid);
     if (resident->account && facts.namespace && (facts.namespace->honor_blockers || chosen))
         facts.budgets = pl_namespaces_budgets(agent->namespaces, namespace);

@@ -7,19 +7,14 @@
 
 void pl_trend_add(struct pl_trend *trend, int64_t now_ns, int64_t value)
 {
+    if (trend->count > 0 && now_ns <= trend->samples[trend->count - 1].time_ns)
+        return;
     /* By age too, or a burst would linger when the samples come late. */
     while (trend->count == PL_TREND_SAMPLES ||
            (trend->count > 1 && now_ns - trend->samples[0].time_ns > PL_TREND_SAMPLES * PL_SECOND))
         memmove(trend->samples, trend->samples + 1, --trend->count * sizeof(trend->samples[0]));
     trend->samples[trend->count].time_ns = now_ns;
     trend->samples[trend->count++].value = value;
-}
-
-void pl_trend_add_stepwise(struct pl_trend *trend, int64_t now_ns, int64_t value, int64_t step_ns)
-{
-    if (trend->count == 0 || value != trend->samples[trend->count - 1].value ||
-        now_ns - trend->samples[trend->count - 1].time_ns >= step_ns)
-        pl_trend_add(trend, now_ns, value);
 }
 
 static int64_t rate_since(const struct pl_trend *trend, size_t sample, int64_t now_ns,

@@ -173,6 +173,7 @@ struct pl_usage pl_scope_usage(const struct pl_scope *scope)
             .peak_bytes = scope->walked_peak_bytes,
             .state = PL_SCOPE_WALKED,
             .why_walked = scope->why_walked,
+            .walked_ns = scope->walked_ns,
         };
 
     const struct pl_meter *meter = scope->tenant->meter;

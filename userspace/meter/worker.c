@@ -193,6 +193,7 @@ static void tend_walked(struct pl_scope *scope, struct round *round)
         scope->tenant->requests)
         pl_meter_wake_caller(meter);
     scope->walked = result;
+    scope->walked_ns = pl_monotonic_ns();
     scope->walked_peak_bytes = pl_max(scope->walked_peak_bytes, result.bytes);
     progress_finish(&scope->progress);
     if (!scope->whole_tmpfs)

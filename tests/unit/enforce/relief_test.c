@@ -134,14 +134,14 @@ static void a_trend_follows_growth_and_forgets_it(void **state)
     assert_int_equal(pl_trend_rate(&trend), 0);
 }
 
-static void a_stepwise_trend_lasts_for_one_step(void **state)
+static void a_pace_lasts_until_a_newer_sample(void **state)
 {
     struct pl_trend trend = { 0 };
 
     for (int64_t second = 0; second <= 42; second++) {
-        pl_trend_add_stepwise(&trend, second * PL_SECOND, pl_min(second / 10, 3) * 1000,
-                              12 * PL_SECOND);
-        assert_int_equal(pl_trend_rate(&trend), second >= 10 && second < 42 ? 100 : 0);
+        int64_t walk = second / 10;
+        pl_trend_add(&trend, walk * 10 * PL_SECOND, pl_min(walk, 3) * 1000);
+        assert_int_equal(pl_trend_rate(&trend), second >= 10 && second < 40 ? 100 : 0);
     }
 }
 
@@ -153,7 +153,7 @@ int main(void)
         cmocka_unit_test(spares_a_pod_too_small_to_help),
         cmocka_unit_test(spares_a_pod_whose_limit_comes_before_the_threshold),
         cmocka_unit_test(a_trend_follows_growth_and_forgets_it),
-        cmocka_unit_test(a_stepwise_trend_lasts_for_one_step),
+        cmocka_unit_test(a_pace_lasts_until_a_newer_sample),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,6 +28,7 @@
 #define MARK                                                                                       \
     "'annotations':{'" PL_EVICTION_ANNOTATION "':'{\\'uid\\':\\'" POD_UID "\\',"                   \
     "\\'time\\':\\'2026-01-01T00:00:00Z\\',\\'cause\\':\\'emptyDir\\',\\'attempt\\':1}'},"
+#define NAMESPACE "{'metadata':{'name':'shop','uid':'s'}}"
 #define RUNNING "'phase':'Running'"
 #define EVICTED "'phase':'Failed','reason':'Evicted'"
 #define LIMITED "'sizeLimit':'1Mi'"
@@ -87,7 +88,7 @@ static struct mock_reply route(const char *request, void *context)
                                         "{'metadata':{'name':'n','uid':'n'},"
                                         "'status':{'allocatable':{'ephemeral-storage':'1Gi'}}}") };
     if (pl_text_after(path, "/api/v1/namespaces?"))
-        return (struct mock_reply){ .body = LIST("{'metadata':{'name':'shop','uid':'s'}}") };
+        return (struct mock_reply){ .body = LIST(NAMESPACE) };
     return (struct mock_reply){ .body = LIST("") };
 }
 
@@ -292,12 +293,8 @@ static void a_status_that_the_watch_shows_needs_no_answer(void **state)
     assert_int_equal(rig->agent->counters.eviction_errors_total, 0);
 }
 
-static void a_mark_that_no_agent_wrote_kills_nothing(void **state)
+static void forge_a_mark_once_spared(struct rig *rig)
 {
-    struct rig *rig = *state;
-
-    rig->options.method = PL_METHOD_API;
-    ANSWERS(rig, BUDGET_REFUSAL);
     start(rig);
     add_pod_holding(rig, 2);
     RUN_UNTIL(rig->mock->base, rig->requests == 1);
@@ -309,6 +306,23 @@ static void a_mark_that_no_agent_wrote_kills_nothing(void **state)
     assert_untouched(rig);
 }
 
+static void a_mark_that_no_agent_wrote_kills_nothing(void **state)
+{
+    struct rig *rig = *state;
+
+    rig->options.method = PL_METHOD_API;
+    ANSWERS(rig, BUDGET_REFUSAL);
+    forge_a_mark_once_spared(rig);
+}
+
+static void nor_does_one_that_follows_a_rejected_status(void **state)
+{
+    struct rig *rig = *state;
+
+    ANSWERS(rig, { .status = 409 });
+    forge_a_mark_once_spared(rig);
+}
+
 static void a_deleted_pod_stays_fenced_while_it_runs(void **state)
 {
     struct rig *rig = *state;
@@ -316,6 +330,7 @@ static void a_deleted_pod_stays_fenced_while_it_runs(void **state)
     start(rig);
     add_pod_holding(rig, 0);
     tell_watch(rig, "DELETED", rig->pods[0]);
+    mock_push(rig->mock, "/api/v1/namespaces?", "{'type':'DELETED','object':" NAMESPACE "}\n");
     *rig->pods[0] = '\0';
     hold_mebibytes(rig, POD_UID, 2);
     await_tick(rig);
@@ -345,14 +360,15 @@ static void fill_disk_for_a_tick(struct rig *rig, bool walk)
     is_killed(rig);
 }
 
-static void a_walked_pod_keeps_its_pace_between_walks(void **state)
+static void a_walked_pod_keeps_its_pace_until_a_walk_shows_it_idle(void **state)
 {
     struct rig *rig = *state;
 
     start(rig);
     tell_watch(rig, "ADDED", store_pod(rig, POD_UID, "", "", RUNNING));
     RUN_UNTIL(rig->mock->base, rig->agent->residents);
-    const struct pl_holding *volume = rig->agent->residents->account->holdings;
+    const struct pl_account *account = rig->agent->residents->account;
+    const struct pl_holding *volume = account->holdings;
     while (volume->part.kind != PL_PART_EMPTY_DIR)
         volume++;
     while (pl_trend_rate(&volume->bytes) == 0)
@@ -361,6 +377,11 @@ static void a_walked_pod_keeps_its_pace_between_walks(void **state)
         fill_disk_for_a_tick(rig, false);
         assert_true(pl_trend_rate(&volume->bytes) > 0);
     }
+    for (int i = 0; i < PL_TREND_SAMPLES + 2; i++) {
+        assert_ok(pl_tenant_refresh(account->tenant, ignore, NULL));
+        await_tick(rig);
+    }
+    assert_int_equal(pl_trend_rate(&volume->bytes), 0);
 }
 
 /* On btrfs, a file's device is not that of its filesystem. */
@@ -426,8 +447,9 @@ int main(void)
         RIGGED(a_pod_that_is_gone_or_replaced_is_spared),
         RIGGED(a_status_that_the_watch_shows_needs_no_answer),
         RIGGED(a_mark_that_no_agent_wrote_kills_nothing),
+        RIGGED(nor_does_one_that_follows_a_rejected_status),
         RIGGED(a_deleted_pod_stays_fenced_while_it_runs),
-        RIGGED(a_walked_pod_keeps_its_pace_between_walks),
+        RIGGED(a_walked_pod_keeps_its_pace_until_a_walk_shows_it_idle),
         RIGGED(relief_takes_one_pod_at_a_time_on_btrfs),
         RIGGED(failed_allocations_leak_nothing),
     };
