@@ -177,8 +177,10 @@ static void the_terminals_signals_reach_the_command(void **state)
 
 static void a_report_on_standard_output_follows_the_commands_own(void **state)
 {
-    assert_ok(shell("$PLIMSOLL run --dir . --report /dev/stdout echo first >../stderr 2>&1"));
+    assert_ok(shell("{ $PLIMSOLL run --dir . --report /dev/stdout echo first; echo last;"
+                    "  $PLIMSOLL run --dir . --report /dev/fd/2 true; } >../stderr 2>&1"));
     assert_said("first\n{");
+    assert_said("}\nlast\n");
 }
 
 static void mistakes_are_named_before_anything_runs(void **state)

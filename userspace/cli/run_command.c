@@ -12,7 +12,6 @@
 #include "base/json_builder.h"
 #include "base/log.h"
 #include "base/quantity.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "cli/process_tree.h"
@@ -226,6 +225,18 @@ static void explain_excess(const struct run *run, const char *outcome)
                 pl_size_format(reading->peak_bytes - settings->limit_bytes).text, outcome, writer);
 }
 
+/* Opened anew, a file that holds the command's output would be overwritten. */
+static FILE *open_report(const char *path)
+{
+    struct stat named, inherited;
+
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (stat(path, &named) == 0 && fstat(fd, &inherited) == 0 &&
+            named.st_dev == inherited.st_dev && named.st_ino == inherited.st_ino)
+            return fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
+    return fopen(path, "we");
+}
+
 static int write_report(const char *path, const struct pl_usage *usage, bool exceeded)
 {
     struct pl_json_builder json = { 0 };
@@ -241,8 +252,7 @@ static int write_report(const char *path, const struct pl_usage *usage, bool exc
     int r = pl_json_finish_text(&json, &text);
     if (r < 0)
         return r;
-    /* /dev/stdout may be a file that holds the command's output. */
-    FILE *file = fopen(path, pl_text_after(path, "/dev/std") ? "ae" : "we");
+    FILE *file = open_report(path);
     if (!file)
         return -errno;
     fprintf(file, "%s\n", text);
