@@ -338,8 +338,9 @@ void pl_watch_free(struct pl_watch *watch)
 void pl_watch_hurry(struct pl_watch *watch)
 {
     int64_t now_ns = pl_monotonic_ns();
+    bool is_well = watch->failure == 0 && !evtimer_pending(watch->timer, NULL);
 
-    if (watch->failure == 0 || now_ns < watch->next_hurry_ns)
+    if (is_well || now_ns < watch->next_hurry_ns)
         return;
     watch->next_hurry_ns = now_ns + HURRY_PERIOD_NS;
     watch->backoff = (struct pl_backoff){ 0 };

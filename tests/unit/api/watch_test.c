@@ -250,6 +250,19 @@ static void a_hurried_watch_starts_its_backoff_over_once(void **state)
     assert_true(wait_before(mock, 6) < 8 * PL_SECOND);
 }
 
+static void a_watch_that_closed_at_once_can_be_hurried_too(void **state)
+{
+    struct mock_api *mock = *state;
+    PL_AUTO(consumer_done) struct consumer consumer = { 0 };
+
+    MOCK_SCRIPT(mock, { .status = 503 }, { .status = 503 }, { .status = 503 },
+                { .body = LIST("5", "") }, { .body = "" }, { .ending = MOCK_SILENT });
+    start(&consumer, mock, 0);
+    mock_await_requests(mock, 5);
+    RUN_UNTIL(mock->base, (pl_watch_hurry(consumer.watch), mock->request_count == 6));
+    assert_true(wait_before(mock, 5) < 2 * PL_SECOND);
+}
+
 static void a_hurried_watch_still_waits_as_long_as_the_server_asked(void **state)
 {
     struct mock_api *mock = *state;
@@ -307,6 +320,7 @@ int main(void)
         MOCKED(it_is_not_current_while_the_server_refuses),
         MOCKED(a_watch_that_expired_in_an_outage_lists_without_a_second_wait),
         MOCKED(a_hurried_watch_starts_its_backoff_over_once),
+        MOCKED(a_watch_that_closed_at_once_can_be_hurried_too),
         MOCKED(a_hurried_watch_still_waits_as_long_as_the_server_asked),
         cmocka_unit_test(lines_are_found_wherever_the_chunks_end),
         cmocka_unit_test(an_endless_line_is_refused),
