@@ -113,6 +113,20 @@ assert_evicted() {
     assert_json "$(events "$1" Evicted)" 'map(.reportingController) == ["plimsoll.dev/plimsoll"]'
 }
 
+# assert_ended POD JQ_TEST: of the agent's record. The pod's status is left out, for cases in which
+# the kubelet may evict it too: it measures logs afresh at each check, and is slow to see an outage end.
+assert_ended() {
+    local record
+    wait_until agents_record "$1"
+    record=$(agents_record "$1")
+    assert_json "$record" ".outcome == \"evicted\" and $2"
+    wait_until is_cleaned_up "$(jq -r .uid <<<"$record")"
+}
+
+agents_record() {
+    events "$1" Evicted | jq -er '.[].metadata.annotations["plimsoll.dev/record"] // empty'
+}
+
 # assert_deleted POD CAUSE: the same, for the methods that remove the pod.
 assert_deleted() {
     record=$(record "$1")

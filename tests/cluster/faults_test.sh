@@ -45,7 +45,7 @@ test_a_successor_finishes_each_step() {
     signal requesting go
     wait_for_written rechecking 24
     wait_for_agent requesting "stopped at the fence"
-    kill -STOP "$agent"
+    freeze_agent
     kill -CONT "$apiserver"
     signal unseen go
     wait_until mark_is_heeded holding
@@ -61,20 +61,6 @@ test_a_successor_finishes_each_step() {
     assert is_untouched neighbour
 }
 
-# assert_ended POD JQ_TEST: of the agent's record. The pod's status is left out, since a kubelet
-# whose watch has yet to recover from an outage writes its own over it, and may evict the pod too.
-assert_ended() {
-    local record
-    wait_until agents_record "$1"
-    record=$(agents_record "$1")
-    assert_json "$record" ".outcome == \"evicted\" and $2"
-    wait_until is_cleaned_up "$(jq -r .uid <<<"$record")"
-}
-
-agents_record() {
-    events "$1" Evicted | jq -er '.[].metadata.annotations["plimsoll.dev/record"] // empty'
-}
-
 test_the_fence_holds_without_the_api_server() {
     start_neighbour
     create_hog hog "$(await go); hog -u /data/hog 2000" "$(sized 20Mi)"
@@ -88,6 +74,7 @@ test_the_fence_holds_without_the_api_server() {
         rm /data/f; sleep 0.05; done; hog /data/hovering 1" "$(sized 20Mi)"
     wait_for_all neighbour hog restarting flooder slight repentant hovering
 
+    defer lab start apiserver
     lab stop apiserver
     local pod began=$SECONDS
     for pod in hog restarting flooder slight repentant hovering; do
@@ -129,7 +116,7 @@ test_a_pod_that_starts_right_after_a_long_outage_is_fenced() {
     kubectl create namespace "$NAMESPACE"
     kubectl config set-context --current --namespace "$NAMESPACE"
     kubectl create serviceaccount eager
-    create_hog hog 'sleep 2; hog /data/hog 200' "$(sized 20Mi) | .spec +=
+    create_hog hog 'sleep 5; hog /data/hog 200' "$(sized 20Mi) | .spec +=
         {nodeName: \"$NODE\", serviceAccountName: \"eager\", automountServiceAccountToken: false}"
     assert_evicted hog emptyDir
     assert_fenced hog 20
@@ -141,6 +128,8 @@ test_the_kubelet_and_containerd_restart() {
         "$(sized 20Mi)"' | .spec.restartPolicy = "Always"'
     wait_for_all neighbour hog
 
+    defer lab start kubelet
+    defer lab start containerd
     lab stop kubelet
     lab stop containerd
     signal hog go

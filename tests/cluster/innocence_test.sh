@@ -6,10 +6,10 @@ use_lab --kubelet "$SLOW_KUBELET"
 lab install
 
 test_a_volume_at_exactly_its_limit() {
-    # The directory takes a block of its own.
-    create_hog full "hog -x /data/big 20; $(await more); echo >/data/one-more; sleep 600" \
-        "$(sized "$((20 * 1024 + 4))Ki")"
-    wait_for_written full 20
+    # The directory takes a block of its own. A larger file might need one for its extents.
+    create_hog full "head -c 16384 /dev/zero >/data/big; touch /progress/full
+        $(await more); echo >/data/one-more; sleep 600" "$(sized 20Ki)"
+    wait_until test -e "$SCRATCH/full/full"
     assert_untouched full
     signal full more
     assert_evicted full emptyDir

@@ -12,7 +12,7 @@ test_empty_dir_with_a_child_writing() {
     create_hog hog "$FLAT_OUT /data/big 2000; sleep 600" "$(sized 50Mi)"
     assert_evicted hog emptyDir
     assert_fenced hog 50
-    assert_equal "$(field pod/hog .status.message)" \
+    assert_equal "$(jq -r .message <<<"$record")" \
         'Usage of EmptyDir volume "data" exceeds the limit "50Mi". '
     assert_json "$record" '.fenced and .limit == 50 * 1048576 and .used > .limit and .writer.name == "hog"'
     assert_json "$record" '.parts[0] | .kind == "emptyDir" and .name == "data"'
@@ -25,7 +25,7 @@ test_layer_with_pid_1_writing_and_restart_always() {
         'main |= limit("50Mi") | .spec.restartPolicy = "Always"'
     assert_evicted hog pod
     assert_fenced hog 50
-    assert_equal "$(field pod/hog .status.message)" \
+    assert_equal "$(jq -r .message <<<"$record")" \
         'Pod ephemeral local storage usage exceeds the total limit of containers 50Mi. '
     assert_equal "$(starts hog)" 1
 }
@@ -55,7 +55,7 @@ test_one_container_of_two() {
         | .spec.containers += [container("calm"; "sleep 600") | limit("1Gi")]'
     assert_evicted hog container
     assert_fenced hog 30
-    assert_equal "$(field pod/hog .status.message)" \
+    assert_equal "$(jq -r .message <<<"$record")" \
         'Container main exceeded its local ephemeral storage limit "30Mi". '
 }
 
@@ -83,7 +83,7 @@ test_an_init_container_and_overhead_make_the_total() {
             container("setup"; "sleep 2; hog -p /progress/written /tmp/big 2000") | limit("30Mi")]'
     assert_evicted hog pod
     assert_fenced hog 50
-    assert_equal "$(field pod/hog .status.message)" \
+    assert_equal "$(jq -r .message <<<"$record")" \
         'Pod ephemeral local storage usage exceeds the total limit of containers 50Mi. '
 }
 
@@ -124,8 +124,8 @@ test_a_log_flooder() {
     local runtime
     runtime=$(lab pid containerd)
     create_hog hog 'hog -r 8 - 2000' 'main |= limit("2Mi")'
-    assert_evicted hog pod
-    assert_json "$record" '.parts[0].kind == "logs"'
+    assert_ended hog '.cause == "pod" and .parts[0].kind == "logs"'
+    wait_until prints "Failed Evicted" pod_field hog '.status | "\(.phase) \(.reason)"'
     assert kill -0 "$runtime"
 }
 

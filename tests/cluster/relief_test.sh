@@ -27,7 +27,7 @@ test_only_the_pod_that_fills_the_disk_goes() {
 
     create_hog hog 'hog -r 20 /data/big 3000' "$DATA | .spec.priorityClassName = \"$NAMESPACE\""
     assert_evicted hog nodeBytes
-    assert_contains "$(field pod/hog .status.message)" "The node was low on resource: ephemeral-storage. "
+    assert_contains "$(jq -r .message <<<"$record")" "The node was low on resource: ephemeral-storage. "
     assert_json "$(field pod/hog .status.conditions)" 'any(.type == "DisruptionTarget" and .status == "True")'
     assert_json "$(field pods '.items | map(.status.phase)')" 'map(select(. == "Running")) | length == 9'
     assert_no_disk_pressure
@@ -77,7 +77,7 @@ test_inodes() {
     # shellcheck disable=SC2016
     create_hog hog 'while :; do mkdir /data/$((++i)); cd /data/$i; touch $(seq 1000); sleep 1; done' "$DATA"
     assert_evicted hog nodeInodes
-    assert_contains "$(field pod/hog .status.message)" "The node was low on resource: inodes. "
+    assert_contains "$(jq -r .message <<<"$record")" "The node was low on resource: inodes. "
     assert_no_disk_pressure
 }
 
