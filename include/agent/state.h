@@ -43,12 +43,12 @@ struct pl_eviction {
     enum pl_eviction_step step;
     enum pl_method method;
     bool committed; /* a process was killed or a request accepted: there is no way back */
+    bool sent_mark; /* in a status request, answered or not */
     bool accepted;
     bool inherited; /* from an earlier agent, which may have recorded it */
     bool recorded;
     bool observed;
     int failures;         /* in a row */
-    int marks_sent;       /* status requests that the server has not rejected */
     int measurements;     /* under way */
     int surveys;          /* under way */
     int64_t attempt;      /* of the last status that was accepted */

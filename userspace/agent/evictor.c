@@ -177,8 +177,6 @@ static void answered(const struct pl_kube_response *response, void *context)
     struct pl_eviction *eviction = &resident->eviction;
     enum pl_answer answer = pl_eviction_answer(eviction->method, response);
 
-    if (eviction->method == PL_METHOD_STATUS && response->status / 100 == 4)
-        eviction->marks_sent--;
     if (answer == PL_ANSWER_ACCEPTED) {
         eviction->attempt++;
         accept_eviction(eviction);
@@ -211,11 +209,10 @@ static void request(struct pl_resident *resident)
         .timeout_ns = REQUEST_TIMEOUT_NS,
     };
     eviction->step = PL_STEP_REQUESTING;
+    eviction->sent_mark |= eviction->method == PL_METHOD_STATUS;
     if (r < 0 ||
         pl_kube_send(resident->agent->kube, &call, answered, resident, &eviction->call) < 0)
         try_later(resident, 0);
-    else if (eviction->method == PL_METHOD_STATUS)
-        eviction->marks_sent++;
 }
 
 /* ---- Deciding again ---- */
@@ -416,11 +413,12 @@ int pl_evictor_inherit(struct pl_resident *resident)
     if (eviction->accepted || pl_policy_of(&facts).mode == PL_MODE_EXEMPT)
         return 0;
 
-    /* If we sent the mark, its answer is late or lost. Otherwise only a failed pod bears the mark
-     * out: writing an annotation takes fewer rights than a status. */
-    if (eviction->marks_sent == 0) {
-        if (resident->pod->phase != PL_POD_FAILED)
-            return 0;
+    /* Amid our own eviction, the mark's answer is late or lost. Otherwise only a failed pod bears
+     * the mark out: writing an annotation takes fewer rights than a status. */
+    bool is_awaited = eviction->sent_mark && eviction->step != PL_STEP_IDLE;
+    if (!is_awaited && resident->pod->phase != PL_POD_FAILED)
+        return 0;
+    if (!eviction->sent_mark) {
         pl_time_parse(pl_json_string_or(findings, "time", ""), &began_ns);
         pl_json_free(eviction->findings);
         eviction->findings = PL_MOVE(findings);

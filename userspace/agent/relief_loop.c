@@ -210,15 +210,31 @@ static bool follow_choice(struct pl_agent *agent, int64_t now_ns)
     return false;
 }
 
+static void walked(void *context)
+{
+    (void)context; /* the next tick samples it */
+}
+
+/* Or what a walked pod wrote before it was chosen would pass for growth during its validation. */
+static int walk_afresh(const struct pl_account *account)
+{
+    for (size_t i = 0; i < account->holding_count; i++)
+        if (pl_scope_read(account->holdings[i].scope).state == PL_SCOPE_WALKED)
+            return pl_tenant_refresh(account->tenant, walked, NULL);
+    return 0;
+}
+
 static bool make_choice(struct pl_agent *agent, size_t index, enum pl_cause cause, int64_t now_ns)
 {
     struct pl_relief *relief = &agent->relief;
     PL_AUTO(lineup_done) struct lineup lineup = { 0 };
     const struct pl_suspect *choice = choose(agent, index, cause, NULL, &lineup);
-    if (!choice || pl_text_assign(&relief->chosen_uid, choice->uid) < 0)
+    const struct pl_resident *resident = choice ? pl_resident_find(agent, choice->uid) : NULL;
+    if (!resident || walk_afresh(resident->account) < 0 ||
+        pl_text_assign(&relief->chosen_uid, choice->uid) < 0)
         return false;
 
-    const struct pl_pod *pod = pl_resident_find(agent, choice->uid)->pod;
+    const struct pl_pod *pod = resident->pod;
     pl_info("pod %s/%s: chosen for relief, as it is using up the %s of filesystem %s; deciding "
             "again in %s",
             pod->namespace, pod->name, cause == PL_CAUSE_NODE_INODES ? "inodes" : "space",
