@@ -1,7 +1,7 @@
 .PHONY: deps
 # `make deps ONLY=build` leaves out what only the tests need.
 deps:
-	@deploy/install-packages.sh $(or $(ONLY),build lab test lint)
+	@deploy/install-packages.sh $(or $(ONLY),build check lab test lint)
 
 # Says what to do about a missing package before a compiler says something less useful.
 $(OBJECTS) $(BPF_OBJECTS): | build/toolchain-found

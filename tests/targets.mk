@@ -1,23 +1,35 @@
 # Each of these installs what is missing, builds what it needs on every core, and runs.
-.PHONY: test fuzz bench soak lint demo test-programs fuzzers benchmarks
+.PHONY: test check fuzz bench soak lint demo fuzzers benchmarks
 
 BUILD = $(MAKE) --silent --no-print-directory --jobs $(shell nproc)
 FUZZ_SECONDS ?= 600
+SUITES ?= unit cli package kernel fuzz guest cluster
+
+# What each suite needs: the purposes of deploy/packages.txt, and then the programs.
+purposes_of = build check $(if $(filter-out unit cli,$(1)),lab test)
 
 .SECONDEXPANSION:
 fuzzers: $$(FUZZERS)
 benchmarks: all image test-images $$(BENCHMARKS)
-test-programs: all image test-images fuzzers $$(UNIT_TESTS) $$(KERNEL_TESTS) $$(GUEST_TESTS) \
-	$$(BENCHMARKS)
+built-for-unit: $$(UNIT_TESTS)
+built-for-cli: all
+built-for-package: image
+built-for-kernel: all $$(KERNEL_TESTS)
+built-for-fuzz: fuzzers
+built-for-guest: all $$(GUEST_TESTS)
+built-for-cluster: benchmarks
 
 test:
-	@deploy/install-packages.sh build lab test
+	@deploy/install-packages.sh $(call purposes_of,$(SUITES))
 	@echo "Building the tests"
-	@$(BUILD) test-programs
+	@$(BUILD) $(SUITES:%=built-for-%)
 	@tests/run $(SUITES)
 
+check:
+	@$(MAKE) --no-print-directory test SUITES="unit cli"
+
 fuzz:
-	@deploy/install-packages.sh build lab test
+	@deploy/install-packages.sh build check lab test
 	@$(BUILD) fuzzers
 	@set -e; for fuzzer in $(filter %$(ONLY)_fuzz,$(FUZZERS)); do \
 		tests/fuzz/run $$fuzzer -max_total_time=$(FUZZ_SECONDS); done
@@ -28,20 +40,20 @@ BENCH_COMMANDS = $(BENCH_SCRIPTS) $(filter-out $(BENCH_SCRIPTS:%.sh=build/%),$(B
 run_each = status=0; for each in $(1); do echo "== $$each"; $$each || status=1; done; exit $$status
 
 bench:
-	@deploy/install-packages.sh build lab test
+	@deploy/install-packages.sh build check lab test
 	@$(BUILD) benchmarks
 	@$(call run_each,$(filter %$(ONLY)_bench %$(ONLY)_bench.sh,$(BENCH_COMMANDS)))
 
 soak:
-	@deploy/install-packages.sh build lab test
-	@$(BUILD) test-programs
+	@deploy/install-packages.sh build check lab test
+	@$(BUILD) built-for-guest built-for-cluster
 	@$(call run_each,$(wildcard tests/soak/$(or $(ONLY),*)_soak.sh))
 
 # Scripts pass these to clang-tidy.
 lint: export TIDY_FLAGS = $(subst ',,$(TEST_CPPFLAGS))
 lint: export TIDY_BPF_FLAGS = $(BPF_CFLAGS)
 lint:
-	@deploy/install-packages.sh build lab test lint
+	@deploy/install-packages.sh build check lab test lint
 	@$(BUILD) $(SKELETONS) build/toolchain-found
 	@tests/lint $(FILES)
 

@@ -22,12 +22,10 @@ test_chart_lints_with_each_file_of_values() {
     done
 }
 
-test_chart_and_manifest_name_this_release() {
+test_chart_names_this_release() {
     local version
     version=$("$PLIMSOLL" --version)
     assert_contains "$(helm show chart "$CHART")" "appVersion: ${version#plimsoll }"
-    assert_contains "$(<deploy/plimsoll.yaml)" \
-        "image: $(tar -xOf build/image.tar manifest.json | jq '.[0].RepoTags[0]')"
 }
 
 test_schema_names_a_mistyped_value() {
@@ -83,7 +81,7 @@ test_monitoring_objects_carry_the_rules_and_the_dashboard() {
         '.spec.endpoints[0] | .port == "metrics" and .honorLabels'
 }
 
-run_cases test_chart_lints_with_each_file_of_values test_chart_and_manifest_name_this_release \
+run_cases test_chart_lints_with_each_file_of_values test_chart_names_this_release \
     test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
     test_numbers_and_maps_become_flags test_rights_follow_the_values \
     test_the_agent_takes_the_flags_that_the_chart_gives_it \

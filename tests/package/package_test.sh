@@ -48,6 +48,11 @@ test_image_of_a_program_with_a_loader_and_no_library_runs() {
     assert_contains "$(chroot "$SCRATCH" /usr/bin/kube-scheduler --version)" Kubernetes
 }
 
+test_manifest_names_the_image() {
+    assert_contains "$(<deploy/plimsoll.yaml)" \
+        "image: $(tar -xOf build/image.tar manifest.json | jq '.[0].RepoTags[0]')"
+}
+
 test_image_is_reproducible() {
     deploy/image/pack.sh "$SCRATCH/first.tar" localhost/a:1 {} "$PLIMSOLL"
     (umask 077 && deploy/image/pack.sh "$SCRATCH/second.tar" localhost/a:1 {} "$PLIMSOLL")
@@ -69,5 +74,5 @@ test_make_deps_refuses_an_unknown_purpose() {
 
 run_cases test_install_gives_a_program_a_plugin_and_a_manual test_package_runs_and_names_its_libraries \
     test_image_holds_only_the_program_and_its_libraries test_image_is_reproducible \
-    test_image_of_a_program_with_a_loader_and_no_library_runs \
+    test_image_of_a_program_with_a_loader_and_no_library_runs test_manifest_names_the_image \
     test_make_without_a_library_points_to_make_deps test_make_deps_refuses_an_unknown_purpose
