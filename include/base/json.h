@@ -15,6 +15,8 @@ typedef cJSON pl_json;
 /* -EBADMSG if the text is not one whole JSON value; `ret_offset`, if given, then says where. */
 int pl_json_parse(const char *text, size_t size, pl_json **ret, size_t *ret_offset);
 pl_json *pl_json_copy(const pl_json *value);
+/* Gives NULL if there is nothing at the path. */
+int pl_json_copy_at(const pl_json *object, const char *path, pl_json **ret);
 void pl_json_free(pl_json *value);
 PL_DEFINE_CLEANUP(pl_json *, pl_json_free)
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/number.h"
+#include "base/slips.h"
 
 #define PL_YAML_MAX_BYTES (512 * PL_MIB)
 #define PL_YAML_MAX_DEPTH 100
@@ -11,8 +12,12 @@
 #define PL_YAML_MAX_EXPANSION_BYTES (128 * PL_MIB)
 
 /* Gives an array of the documents that are not empty.
- * -EBADMSG for bad syntax or a repeated key, -E2BIG past a limit. */
+ * -EBADMSG for bad syntax, -E2BIG past a limit. */
 int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_error *error);
+/* The same, noting each value that a repeated key or a merge replaces. `slips` may be NULL. */
+int pl_yaml_parse_noting(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
+                         struct pl_error *error);
 
-/* For text that holds one document. An empty text gives an empty object. */
-int pl_yaml_parse(const char *text, size_t size, pl_json **ret, struct pl_error *error);
+/* The first document alone. An empty text gives an empty object. */
+int pl_yaml_parse(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
+                  struct pl_error *error);

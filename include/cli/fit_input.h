@@ -6,6 +6,7 @@
 /* "-" is standard input. Errors begin with the file's name. */
 int pl_fit_read_file(const char *path, int64_t max_bytes, pl_json **ret_documents,
                      struct pl_error *error);
+const char *pl_fit_file_name(const char *path);
 int pl_fit_file_fail(const char *path, int code, struct pl_error *error);
 
 /* Lists the kinds whose topic has its bit set in `topics`. */

@@ -16,7 +16,6 @@ struct pl_fit_place {
 };
 
 struct pl_fit_cluster {
-    bool storage_only; /* keep of each pod only what the measured layer reads */
     struct pl_table names;
     struct pl_fit_catalog catalog;
     struct pl_table nodes;       /* by name */

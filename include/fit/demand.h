@@ -1,7 +1,9 @@
 /* All that is worked out once for a pod, before the nodes are tried. */
 #pragma once
 
+#include "fit/binding.h"
 #include "fit/cluster.h"
+#include "fit/placement.h"
 
 enum pl_fit_layers {
     PL_FIT_BOTH_LAYERS,
@@ -45,7 +47,9 @@ struct pl_fit_driver_demand {
 struct pl_fit_demand {
     const struct pl_fit_pod *pod;
     const struct pl_fit_policy *policy;
-    char *refusal;                 /* why the scheduler would try no node at all, or NULL */
+    char *refusal;       /* why the scheduler would try no node at all, or NULL */
+    char *refusal_cause; /* what lies behind the scheduler's words, or NULL */
+    struct pl_fit_placement placement;
     struct pl_fit_scalar *scalars; /* those that are not ignored */
     size_t scalar_count;
     int64_t need_bytes[(PL_ROLE_NODEFS | PL_ROLE_IMAGEFS) + 1]; /* by a disk's roles */
@@ -53,6 +57,7 @@ struct pl_fit_demand {
     size_t volume_count;
     struct pl_fit_driver_demand *drivers;
     size_t driver_count;
+    struct pl_fit_claims claims;
     const char *selected_node; /* of its unbound claims: NULL for any node, "" for none */
     bool volume_is_gone;
 };

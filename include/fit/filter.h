@@ -7,10 +7,17 @@ enum pl_fit_cause {
     PL_FIT_FITS,
     /* The upstream layer. */
     PL_FIT_POD_REFUSED,
+    PL_FIT_NODE_NAME,
+    PL_FIT_NOT_NAMED,
+    PL_FIT_CORDONED,
+    PL_FIT_TAINTED,
+    PL_FIT_NODE_AFFINITY,
     PL_FIT_TOO_MANY_PODS,
     PL_FIT_INSUFFICIENT,
     PL_FIT_VOLUME_COUNT,
     PL_FIT_PINNED_ELSEWHERE,
+    PL_FIT_VOLUME_AFFINITY,
+    PL_FIT_NO_VOLUME,
     PL_FIT_VOLUME_GONE,
     /* The measured layer. */
     PL_FIT_NO_REPORT,

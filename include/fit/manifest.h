@@ -1,6 +1,7 @@
 /* The pod that a manifest would create. */
 #pragma once
 
+#include "base/slips.h"
 #include "fit/documents.h"
 
 struct pl_fit_manifest {
@@ -8,6 +9,7 @@ struct pl_fit_manifest {
     pl_json *object; /* a Pod; for a StatefulSet, a new replica with claims of its own */
     const char *uid; /* NULL unless it is a Pod that was saved from a cluster */
     struct pl_fit_pod pod;
+    struct pl_slips slips;
 };
 
 struct pl_fit_manifest_choice {

@@ -35,9 +35,10 @@ struct pl_fit_node_facts {
     struct pl_fit_resources allocatable;
     int64_t max_pods;
     bool has_storage; /* false where the kubelet has storage isolation off */
-    bool tainted;
     bool cordoned;
     char *uid;
+    pl_json *labels;
+    pl_json *taints;
 };
 
 struct pl_fit_csi_facts {

@@ -40,6 +40,7 @@ struct pl_fit_pod {
     int64_t overlay_bytes;
     struct pl_fit_mount *mounts;
     size_t mount_count;
+    const pl_json *spec; /* borrowed; NULL unless the view is PL_FIT_INCOMING */
     bool has_sidecar;
     bool critical;
 };

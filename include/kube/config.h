@@ -45,7 +45,8 @@ struct pl_kube_config {
     struct pl_pem certificate;
     struct pl_pem key;
     char *token;
-    char *token_file; /* wins over `token` */
+    char *token_file;  /* wins over `token` */
+    bool has_id_token; /* `token` is an OIDC provider's, which only kubectl renews */
     char *impersonated_user;
     pl_json *impersonated_groups;
 

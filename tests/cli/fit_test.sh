@@ -27,7 +27,7 @@ test_the_table_gives_the_figures() {
     assert_contains "$stdout" 'disk headroom (nodefs: needs 20Gi, 5Gi of 90Gi left, short by 15Gi)'
     assert_contains "$stdout" 'Insufficient cpu (needs 1, 500m of 4 left, short by 500m)'
     assert_contains "$stdout" "0 stale, 1 missing. The node's allocatable stands in"
-    assert_contains "$stdout" 'Not checked: taints'
+    assert_contains "$stdout" 'Not checked: pod affinity'
 }
 
 test_upstream_sees_no_full_disk() {
@@ -49,6 +49,37 @@ test_reads_files_as_windows_saves_them() {
     sed 's/$/\r/' "$CLUSTER" | iconv -t UTF-16 >"$SCRATCH/cluster.yaml"
     fit --pod - --cluster "$SCRATCH/cluster.yaml" <"$SCRATCH/web.yaml"
     assert_equal "$stdout" "$clean"
+}
+
+# try MANIFEST CLUSTER [FLAG...]: by their names among the samples.
+try() {
+    fit --pod "tests/cli/fit/$1.yaml" --cluster "tests/cli/fit/$2.yaml" "${@:3}"
+}
+
+test_reads_a_manifest_as_kubernetes_does() {
+    local manifest
+    for manifest in sts-shadowed-volume quantity-space duplicate-label; do
+        try "$manifest" node
+        assert_status 0
+    done
+    assert_contains "$stderr" 'duplicate-label.yaml: line 7: "app" is given twice'
+
+    try merge-after node
+    assert_contains "$stdout" 'It needs 80Gi of disk'
+    assert_contains "$stderr" 'line 15: << replaces the "ephemeral-storage" above it'
+
+    try unknown-class csi
+    assert_status 1
+    assert_contains "$stdout" 'unbound immediate PersistentVolumeClaims (claim two-a: there is no storage class "dsik")'
+}
+
+test_warns_of_slips_that_the_api_server_accepts() {
+    sed 's/1073741824/512m/; s/sizeLimit: 20Gi/{sizeLimit: Gi, medium: memory}/' "$WEB" >"$SCRATCH/web.yaml"
+    fit --pod "$SCRATCH/web.yaml"
+    assert_status 0
+    assert_contains "$stderr" 'app: memory "512m" is in thousandths of a byte'
+    assert_contains "$stderr" 'cache: sizeLimit "Gi" has no number'
+    assert_contains "$stderr" 'cache: the kubelet knows no medium "memory"'
 }
 
 test_names_the_file_the_place_and_the_cause() {
@@ -113,6 +144,7 @@ KUBECONFIG
 
 run_cases test_the_table_gives_the_figures test_upstream_sees_no_full_disk \
     test_exits_1_if_no_node_fits test_reads_files_as_windows_saves_them \
+    test_reads_a_manifest_as_kubernetes_does test_warns_of_slips_that_the_api_server_accepts \
     test_names_the_file_the_place_and_the_cause test_checks_its_flags \
     test_an_answer_that_cannot_be_written_is_an_error test_prints_no_control_characters \
     test_the_extender_answers_nothing_before_it_has_synced

@@ -144,8 +144,11 @@ test_fit_reads_the_live_cluster_and_a_saved_one_alike() {
     kubectl get -A -o yaml nodes,pods,pvc,pv,sc,csinodes,csidrivers,volumeattachments,nodestoragereports \
         >"$SCRATCH/cluster.yaml"
     local live saved surveyed='.nodes[] | select(.name == "surveyed")'
-    live=$("$PLIMSOLL" fit --pod "$SCRATCH/pod.json" -o json | jq "$surveyed")
-    saved=$("$PLIMSOLL" fit --pod "$SCRATCH/pod.json" --cluster "$SCRATCH/cluster.yaml" -o json | jq "$surveyed")
+    capture "$PLIMSOLL" fit --pod "$SCRATCH/pod.json" -o json
+    assert_status 1
+    live=$(jq "$surveyed" <<<"$stdout")
+    capture "$PLIMSOLL" fit --pod "$SCRATCH/pod.json" --cluster "$SCRATCH/cluster.yaml" -o json
+    saved=$(jq "$surveyed" <<<"$stdout")
     assert_json "$live" ".report == \"fresh\" and .findings[0].left == 5 * $GiB"
     assert_equal "$saved" "$live"
 }

@@ -127,5 +127,15 @@ test_portworx_counts_only_once_migrated() {
         "$volume | .spec.nodeSelector.migrated = \"yes\""
 }
 
+# Last, as the recorder takes the lab over.
+test_the_recorder_gives_the_recorded_verdicts() {
+    gzip -dc tests/unit/fit/oracle.jsonl.gz | jq -c 'select(.name | IN("placement-cordoned",
+        "generic-bound-on-neighbour-at", "generic-bound-on-neighbour-over"))' >"$SCRATCH/recorded"
+    assert_equal "$(wc -l <"$SCRATCH/recorded")" 3
+    jq -c 'del(.fits, .reasons)' "$SCRATCH/recorded" | tests/oracle/ask_scheduler.py >"$SCRATCH/again"
+    diff <(jq -S . "$SCRATCH/recorded") <(jq -S . "$SCRATCH/again")
+}
+
 run_cases test_scores_equal_those_that_the_scheduler_logs test_claims_that_no_node_can_serve \
-    test_a_generic_claim_that_the_pod_does_not_own test_portworx_counts_only_once_migrated
+    test_a_generic_claim_that_the_pod_does_not_own test_portworx_counts_only_once_migrated \
+    test_the_recorder_gives_the_recorded_verdicts

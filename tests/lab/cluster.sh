@@ -28,6 +28,8 @@ spawn_apiserver() {
         --tls-cert-file "$PKI/apiserver.crt" --tls-private-key-file "$PKI/apiserver.key" \
         --client-ca-file "$PKI/ca.crt" --authorization-mode Node,RBAC \
         --enable-admission-plugins NodeRestriction --allow-privileged \
+        --feature-gates MutatingAdmissionPolicy=true \
+        --runtime-config admissionregistration.k8s.io/v1beta1=true \
         --service-account-issuer https://kubernetes.default.svc \
         --service-account-key-file "$PKI/service-accounts.crt" \
         --service-account-signing-key-file "$PKI/service-accounts.key" \

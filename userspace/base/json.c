@@ -31,6 +31,13 @@ pl_json *pl_json_copy(const pl_json *value)
     return cJSON_Duplicate(value, true);
 }
 
+int pl_json_copy_at(const pl_json *object, const char *path, pl_json **ret)
+{
+    const pl_json *value = pl_json_at(object, path);
+    *ret = value ? pl_json_copy(value) : NULL;
+    return value && !*ret ? -ENOMEM : 0;
+}
+
 void pl_json_free(pl_json *value)
 {
     cJSON_Delete(value);

@@ -116,13 +116,41 @@ int pl_quantity_parse(const char *text, struct pl_quantity *ret)
     return 0;
 }
 
+/* The API server trims the JSON text, in which only these two kinds of space stand unescaped. */
+static size_t space_length(const char *text)
+{
+    return *text == ' ' ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
+static const char *after_spaces(const char *text)
+{
+    while (space_length(text))
+        text += space_length(text);
+    return text;
+}
+
+static int parse_trimmed(const char *text, struct pl_quantity *ret)
+{
+    const char *start = after_spaces(text), *end = start;
+    while (*end && !space_length(end))
+        end++;
+    if (!*end)
+        return pl_quantity_parse(start, ret);
+
+    char trimmed[DIGITS_MAX];
+    if (*after_spaces(end) || end - start >= DIGITS_MAX)
+        return -EINVAL;
+    snprintf(trimmed, sizeof(trimmed), "%.*s", (int)(end - start), start);
+    return pl_quantity_parse(trimmed, ret);
+}
+
 int pl_quantity_from_json(const pl_json *value, struct pl_quantity *ret)
 {
     if (!value || pl_json_is_null(value))
         return -ENOENT;
     const char *text = pl_json_string(value, "");
     if (text)
-        return pl_quantity_parse(text, ret);
+        return parse_trimmed(text, ret);
 
     double number;
     if (pl_json_number(value, "", &number) < 0)

@@ -23,6 +23,7 @@ struct reader {
     struct pl_table anchors; /* of struct node, whose values they do not own */
     pl_json *scraps;         /* values outside any document, which anchors may still point into */
     int64_t expanded_bytes;
+    struct pl_slips *slips;
     struct pl_error *error;
 };
 
@@ -34,29 +35,31 @@ static void node_done(struct node *node)
     pl_json_free(node->value);
 }
 
-static void keep_key(void *key)
+static void keep_member(void *member)
 {
-    (void)key;
+    (void)member;
 }
 
-static void key_set_done(void **keys)
+/* A mapping's members by key, as a tsearch() tree: cJSON's own lookup is linear. */
+static void index_done(void **index)
 {
-    tdestroy(*keys, keep_key);
+    tdestroy(*index, keep_member);
 }
 
 static int compare_keys(const void *a, const void *b)
 {
-    return strcmp(a, b);
+    return strcmp(pl_json_key(a), pl_json_key(b));
 }
 
-static bool key_set_has(void *const *keys, const char *key)
+static pl_json *index_find(void *const *index, const char *key)
 {
-    return tfind(key, keys, compare_keys) != NULL;
+    pl_json **found = tfind(&(pl_json){ .string = (char *)key }, index, compare_keys);
+    return found ? *found : NULL;
 }
 
-static int key_set_add(void **keys, const char *key)
+static int index_add(void **index, const pl_json *member)
 {
-    return tsearch(key, keys, compare_keys) ? 0 : -ENOMEM;
+    return tsearch(member, index, compare_keys) ? 0 : -ENOMEM;
 }
 
 static int advance(struct reader *reader)
@@ -148,80 +151,119 @@ static int read_sequence(struct reader *reader, int depth, struct node *node)
     return r;
 }
 
-/* Takes the value, even when it fails. */
-static int add_member(pl_json *object, void **keys, const char *key, pl_json *value)
+struct mapping {
+    struct node *node;
+    void *members;
+    struct pl_table written; /* the keys that are its own, not merged */
+};
+
+static void mapping_done(struct mapping *mapping)
 {
+    index_done(&mapping->members);
+    pl_table_clear(&mapping->written, NULL);
+}
+
+/* Whatever comes later wins. Takes the value, even when it fails. */
+static int set_member(struct reader *reader, struct mapping *mapping, const char *key,
+                      pl_json *value)
+{
+    pl_json *object = mapping->node->value, *earlier = index_find(&mapping->members, key);
     if (!cJSON_AddItemToObject(object, key, value)) {
         pl_json_free(value);
         return -ENOMEM;
     }
-    return key_set_add(keys, pl_json_key(value));
+    if (earlier) {
+        tdelete(earlier, &mapping->members, compare_keys);
+        cJSON_AddItemToArray(reader->scraps, cJSON_DetachItemViaPointer(object, earlier));
+    }
+    return index_add(&mapping->members, value);
 }
 
-/* Keys that the mapping has already, its own or merged earlier, win. */
-static int merge(pl_json *object, void **keys, const pl_json *source)
+/* In YAML a mapping's own keys beat merged ones. In kubectl they do so only if they come later. */
+static int merge_mapping(struct reader *reader, struct mapping *mapping, const pl_json *source,
+                         yaml_mark_t mark)
 {
-    if (!pl_json_is_object(source) && !pl_json_is_array(source))
-        return -EBADMSG;
+    if (!pl_json_is_object(source))
+        return pl_yaml_fail(reader->error, mark, -EBADMSG,
+                            "<< takes a mapping or a list of mappings");
     PL_JSON_FOREACH (item, source) {
-        int r = 0;
-        if (pl_json_is_array(source))
-            r = merge(object, keys, item);
-        else if (!key_set_has(keys, pl_json_key(item)))
-            r = add_member(object, keys, pl_json_key(item), pl_json_copy(item));
+        const char *key = pl_json_key(item);
+        if (pl_table_remove(&mapping->written, key))
+            pl_slips_add(reader->slips,
+                         "line %zu: << replaces the \"%s\" above it, as in kubectl; put << first "
+                         "to keep that value",
+                         mark.line + 1, key);
+        int r = set_member(reader, mapping, key, pl_json_copy(item));
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-static int read_member(struct reader *reader, int depth, struct node *mapping, void **keys,
-                       pl_json *merges)
+/* Of a list of mappings the first wins, so it is merged last. */
+static int merge(struct reader *reader, struct mapping *mapping, const pl_json *source,
+                 yaml_mark_t mark)
 {
-    yaml_mark_t mark = reader->event.start_mark;
-    bool is_anchored = reader->event.type == YAML_SCALAR_EVENT && reader->event.data.scalar.anchor;
+    if (!pl_json_is_array(source))
+        return merge_mapping(reader, mapping, source, mark);
+    const pl_json *item = source->child;
+    int r = 0;
+    for (size_t left = pl_json_count(source); r == 0 && left > 0; left--) {
+        item = item->prev; /* the first one's is the last */
+        r = merge_mapping(reader, mapping, item, mark);
+    }
+    return r;
+}
+
+static int note_key(struct reader *reader, struct mapping *mapping, const char *key, int depth,
+                    yaml_mark_t mark)
+{
+    if (!pl_table_get(&mapping->written, key))
+        return pl_table_add(&mapping->written, key, mapping) ? 0 : -ENOMEM;
+    pl_slips_add(reader->slips, "line %zu: \"%s\" is given twice, and the last one wins%s",
+                 mark.line + 1, key, depth == 0 ? " (is a --- line missing?)" : "");
+    return 0;
+}
+
+static int read_member(struct reader *reader, int depth, struct mapping *mapping)
+{
+    const yaml_event_t *event = &reader->event;
+    yaml_mark_t mark = event->start_mark;
+    bool is_scalar = event->type == YAML_SCALAR_EVENT;
+    bool is_anchored = is_scalar && event->data.scalar.anchor;
+    bool may_merge = is_scalar && (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE ||
+                                   event->data.scalar.tag);
     PL_AUTO(node_done) struct node key = { 0 };
     PL_AUTO(node_done) struct node value = { 0 };
-    int r = read_child(reader, depth, true, mapping, &key);
+    int r = read_child(reader, depth, true, mapping->node, &key);
     if (r < 0)
         return r;
     const char *name = pl_json_string(key.value, "");
     if (!name)
         return pl_yaml_fail(reader->error, mark, -EBADMSG,
                             "a key must be text (is this a {{ template }}?)");
-    if (key_set_has(keys, name))
-        return pl_yaml_fail(
-            reader->error, mark, -EBADMSG,
-            "the key \"%s\" is given twice (documents need a --- line between them)", name);
     if (is_anchored)
         cJSON_AddItemToArray(reader->scraps, PL_MOVE(key.value));
 
-    r = read_child(reader, depth, false, mapping, &value);
+    r = read_child(reader, depth, false, mapping->node, &value);
     if (r < 0)
         return r;
-    if (strcmp(name, "<<") != 0)
-        return add_member(mapping->value, keys, name, PL_MOVE(value.value));
-    cJSON_AddItemToArray(merges, PL_MOVE(value.value));
-    return charge_expansion(reader, value.bytes);
+    if (!may_merge || strcmp(name, "<<") != 0)
+        return note_key(reader, mapping, name, depth, mark)
+                   ?: set_member(reader, mapping, name, PL_MOVE(value.value));
+    r = charge_expansion(reader, value.bytes) ?: merge(reader, mapping, value.value, mark);
+    cJSON_AddItemToArray(reader->scraps, PL_MOVE(value.value));
+    return r;
 }
 
 static int read_mapping(struct reader *reader, int depth, struct node *node)
 {
-    yaml_mark_t mark = reader->event.start_mark;
-    PL_AUTO(key_set_done) void *keys = NULL;
-    PL_AUTO(pl_json_freep) pl_json *merges = cJSON_CreateArray();
+    PL_AUTO(mapping_done) struct mapping mapping = { .node = node };
     node->value = cJSON_CreateObject();
-    int r = node->value && merges ? advance(reader) : -ENOMEM;
+    int r = node->value ? advance(reader) : -ENOMEM;
     while (r == 0 && reader->event.type != YAML_MAPPING_END_EVENT)
-        r = read_member(reader, depth, node, &keys, merges);
-    if (r < 0 || !pl_json_first(merges))
-        return r;
-
-    r = merge(node->value, &keys, merges);
-    cJSON_AddItemToArray(reader->scraps, PL_MOVE(merges));
-    return r == -EBADMSG
-               ? pl_yaml_fail(reader->error, mark, r, "<< takes a mapping or a list of mappings")
-               : r;
+        r = read_member(reader, depth, &mapping);
+    return r;
 }
 
 /* Starts on a value's first event and ends on its last. The caller frees the value either way. */
@@ -271,9 +313,11 @@ static void reader_done(struct reader *reader)
     yaml_parser_delete(&reader->parser);
 }
 
-static int read_yaml(const char *text, size_t size, pl_json *documents, struct pl_error *error)
+static int read_yaml(const char *text, size_t size, pl_json *documents, struct pl_slips *slips,
+                     struct pl_error *error)
 {
-    PL_AUTO(reader_done) struct reader reader = { .text = text, .size = size, .error = error };
+    PL_AUTO(reader_done)
+    struct reader reader = { .text = text, .size = size, .slips = slips, .error = error };
     reader.scraps = cJSON_CreateArray();
     if (!reader.scraps || !yaml_parser_initialize(&reader.parser))
         return -ENOMEM;
@@ -290,10 +334,10 @@ static int read_yaml(const char *text, size_t size, pl_json *documents, struct p
 
 static bool is_within_rules(const pl_json *value, int depth)
 {
-    PL_AUTO(key_set_done) void *keys = NULL;
+    PL_AUTO(index_done) void *members = NULL;
     PL_JSON_FOREACH (item, value) {
         const char *key = pl_json_key(item);
-        if (key && (key_set_has(&keys, key) || key_set_add(&keys, key) < 0))
+        if (key && (index_find(&members, key) || index_add(&members, item) < 0))
             return false;
         if (depth == PL_YAML_MAX_DEPTH || !is_within_rules(item, depth + 1))
             return false;
@@ -320,7 +364,8 @@ static pl_json *read_json_objects(const char *text, size_t size)
     return PL_MOVE(documents);
 }
 
-int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_error *error)
+int pl_yaml_parse_noting(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
+                         struct pl_error *error)
 {
     if (size > PL_YAML_MAX_BYTES)
         return pl_fail(error, -E2BIG, "larger than the limit of %d MiB",
@@ -329,7 +374,7 @@ int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_er
     PL_AUTO(pl_json_freep) pl_json *documents = read_json_objects(text, size);
     if (!documents) {
         documents = cJSON_CreateArray();
-        int r = documents ? read_yaml(text, size, documents, error) : -ENOMEM;
+        int r = documents ? read_yaml(text, size, documents, slips, error) : -ENOMEM;
         if (r < 0)
             return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
     }
@@ -337,16 +382,22 @@ int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_er
     return 0;
 }
 
-int pl_yaml_parse(const char *text, size_t size, pl_json **ret, struct pl_error *error)
+int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_error *error)
+{
+    return pl_yaml_parse_noting(text, size, ret, NULL, error);
+}
+
+int pl_yaml_parse(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
+                  struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *documents = NULL;
-    int r = pl_yaml_parse_all(text, size, &documents, error);
+    int r = pl_yaml_parse_noting(text, size, &documents, slips, error);
     if (r < 0)
         return r;
-    size_t count = pl_json_count(documents);
-    if (count > 1)
-        return pl_fail(error, -EBADMSG, "holds %zu documents where one is expected", count);
-    pl_json *document = count ? cJSON_DetachItemFromArray(documents, 0) : cJSON_CreateObject();
+    if (pl_json_count(documents) > 1)
+        pl_slips_add(slips, "only the first of its %zu documents is read",
+                     pl_json_count(documents));
+    pl_json *document = cJSON_DetachItemFromArray(documents, 0) ?: cJSON_CreateObject();
     if (!document)
         return pl_fail(error, -ENOMEM, "%m");
     *ret = document;

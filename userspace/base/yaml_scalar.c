@@ -7,13 +7,12 @@
 
 #define EXACT_IN_DOUBLE 0x1p53
 
-/* Kubernetes follows YAML 1.1. Its "y" and "n" are left out: most emitters do not quote them. */
+/* Kubernetes follows YAML 1.1. */
 static const char *const nulls[] = { "", "~", "null", "Null", "NULL" };
-static const char *const truths[] = {
-    "true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON"
-};
-static const char *const falsehoods[] = { "false", "False", "FALSE", "no", "No",
-                                          "NO",    "off",   "Off",   "OFF" };
+static const char *const truths[] = { "true", "True", "TRUE", "yes", "Yes", "YES",
+                                      "on",   "On",   "ON",   "y",   "Y" };
+static const char *const falsehoods[] = { "false", "False", "FALSE", "no", "No", "NO",
+                                          "off",   "Off",   "OFF",   "n",  "N" };
 
 static bool is_one_of(const char *text, const char *const *words, size_t count)
 {
@@ -34,8 +33,8 @@ static bool parse_number(const char *text, double *ret)
             digits[length++] = *text;
 
     char *end;
-    *ret = (double)(strncmp(digits, "0o", 2) == 0 && digits[2] ? strtoll(digits + 2, &end, 8)
-                                                               : strtoll(digits, &end, 0));
+    int base = strncmp(digits, "0o", 2) == 0 ? 8 : strncmp(digits, "0b", 2) == 0 ? 2 : 0;
+    *ret = (double)(base && digits[2] ? strtoll(digits + 2, &end, base) : strtoll(digits, &end, 0));
     if (*end && strspn(digits, "+-.eE0123456789") == length)
         *ret = strtod(digits, &end);
     return !*end && fabs(*ret) < EXACT_IN_DOUBLE;

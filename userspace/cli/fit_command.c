@@ -157,6 +157,7 @@ static int read_manifest(struct fit *fit)
         fit->choice.namespace = pl_kube_namespace(fit->kube);
     r = pl_fit_manifest_read(fit->documents, &fit->choice, &fit->cluster.names, &fit->manifest,
                              &fit->error);
+    pl_slips_warn(&fit->manifest.slips, pl_fit_file_name(fit->pod_path));
     return r < 0 ? pl_fit_file_fail(fit->pod_path, r, &fit->error) : 0;
 }
 

@@ -8,16 +8,21 @@
 #include "base/log.h"
 #include "base/yaml.h"
 
+const char *pl_fit_file_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 int pl_fit_file_fail(const char *path, int code, struct pl_error *error)
 {
-    return pl_fail(error, code, "%s: %s", strcmp(path, "-") == 0 ? "standard input" : path,
-                   error->text);
+    return pl_fail(error, code, "%s: %s", pl_fit_file_name(path), error->text);
 }
 
 int pl_fit_read_file(const char *path, int64_t max_bytes, pl_json **ret_documents,
                      struct pl_error *error)
 {
     PL_AUTO(pl_freep) char *text = NULL;
+    struct pl_slips slips = { 0 };
     size_t size;
     int r = strcmp(path, "-") == 0 ? pl_file_read_fd(STDIN_FILENO, (size_t)max_bytes, &text, &size)
                                    : pl_file_read(AT_FDCWD, path, (size_t)max_bytes, &text, &size);
@@ -26,7 +31,8 @@ int pl_fit_read_file(const char *path, int64_t max_bytes, pl_json **ret_document
     else if (r < 0)
         pl_error_set(error, r, "%m");
     else
-        r = pl_yaml_parse_all(text, size, ret_documents, error);
+        r = pl_yaml_parse_noting(text, size, ret_documents, &slips, error);
+    pl_slips_warn(&slips, pl_fit_file_name(path));
     return r < 0 ? pl_fit_file_fail(path, r, error) : 0;
 }
 

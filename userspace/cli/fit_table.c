@@ -49,13 +49,6 @@ static int print_refusal(const struct pl_fit_refusal *refusal, int indent)
     return 0;
 }
 
-static const char *caveat(const struct pl_fit_node *node)
-{
-    if (node->facts.cordoned)
-        return "  (but it is cordoned)";
-    return node->facts.tainted ? "  (if the pod tolerates its taints)" : "";
-}
-
 static int print_rank(struct layout layout, const struct pl_fit_rank *rank)
 {
     PL_AUTO(pl_freep) char *name = pl_text_printable(rank->node->name);
@@ -66,11 +59,10 @@ static int print_rank(struct layout layout, const struct pl_fit_rank *rank)
     if (rank->fits)
         snprintf(score, sizeof(score), "%" PRId64, rank->score);
 
-    int width =
-        print_cells(layout, name, rank->fits ? "yes" : "no", score, headroom,
-                    pl_fit_freshness_name(rank->freshness), !rank->fits || *caveat(rank->node));
+    int width = print_cells(layout, name, rank->fits ? "yes" : "no", score, headroom,
+                            pl_fit_freshness_name(rank->freshness), !rank->fits);
     if (rank->fits)
-        puts(caveat(rank->node));
+        putchar('\n');
     for (size_t i = 0; i < rank->refusal_count; i++)
         if (print_refusal(&rank->refusals[i], i == 0 ? 0 : width) < 0)
             return -ENOMEM;

@@ -17,7 +17,7 @@
 
 void pl_extender_init(struct pl_extender *extender, const struct pl_fit_policy *policy)
 {
-    *extender = (struct pl_extender){ .cluster.storage_only = true, .policy = *policy };
+    *extender = (struct pl_extender){ .cluster.catalog.storage_only = true, .policy = *policy };
     extender->policy.layers = PL_FIT_MEASURED_ONLY;
 }
 

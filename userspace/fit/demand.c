@@ -122,7 +122,22 @@ static int screen_usable(const struct screening *it)
     return 0;
 }
 
-/* A claim that is only planned is taken to be provisioned in time. */
+static int refuse_unbound(const struct screening *it, const struct pl_fit_entry *class)
+{
+    const char *class_name = it->claim->class_name ?: "";
+    char **cause = &it->demand->refusal_cause;
+    if (!*class_name)
+        *cause = pl_text_format("claim %s has no storage class, and no volume", it->claim_name);
+    else if (!class)
+        *cause = pl_text_format("claim %s: there is no storage class \"%s\"", it->claim_name,
+                                class_name);
+    else
+        *cause = pl_text_format("claim %s has no volume", it->claim_name);
+    return refuse(it->demand,
+                  *cause ? strdup("pod has unbound immediate PersistentVolumeClaims") : NULL);
+}
+
+/* A claim that is only planned is taken to be bound in time, if anything can bind it. */
 static int screen_binding(const struct screening *it)
 {
     const struct pl_fit_entry *claim = it->claim;
@@ -130,8 +145,12 @@ static int screen_binding(const struct screening *it)
         return 0;
     const struct pl_fit_entry *class =
         pl_fit_catalog_get(it->catalog, PL_FIT_CLASSES, claim->class_name, 0);
-    if (!claim->planned && (!class || !class->waits_for_pod || claim->volume_name))
-        return refuse(it->demand, strdup("pod has unbound immediate PersistentVolumeClaims"));
+    bool waits_for_pod = class && class->waits_for_pod && !claim->volume_name;
+    bool binds_itself =
+        claim->planned && ((class && class->provisions) ||
+                           pl_fit_has_free_volume(it->catalog, it->mount->claim, claim));
+    if (!waits_for_pod && !binds_itself)
+        return refuse_unbound(it, class);
 
     const char **selected = &it->demand->selected_node;
     if (claim->selected_node)
@@ -157,6 +176,8 @@ static int screen(struct pl_fit_demand *demand, struct pl_fit_catalog *catalog, 
 {
     static int (*const checks[])(const struct screening *) = { screen_exists, screen_usable,
                                                                screen_binding, screen_volume };
+    if (pl_fit_placement_conflicts(&demand->placement))
+        return refuse(demand, strdup("pod affinity terms conflict"));
     if (demand->pod->has_sidecar && demand->policy->no_sidecars)
         return refuse(demand, strdup("Pod has a restartable init container and the "
                                      "SidecarContainers feature is disabled"));
@@ -168,7 +189,7 @@ static int screen(struct pl_fit_demand *demand, struct pl_fit_catalog *catalog, 
             if (!it.mount->claim)
                 continue;
             it.claim = pl_fit_catalog_get(catalog, PL_FIT_CLAIMS, it.mount->claim, 0);
-            it.claim_name = strchr(it.mount->claim, '/') + 1;
+            it.claim_name = pl_fit_claim_name(it.mount->claim);
             int r = checks[check](&it);
             if (r != 0)
                 return r;
@@ -181,11 +202,14 @@ int pl_fit_demand_init(struct pl_fit_cluster *cluster, const struct pl_fit_pod *
                        const char *uid, const struct pl_fit_policy *policy,
                        struct pl_fit_demand *ret)
 {
-    struct pl_fit_demand demand = { .pod = pod, .policy = policy };
+    struct pl_fit_demand demand = { .pod = pod,
+                                    .policy = policy,
+                                    .placement = pl_fit_placement_of(pod->spec, uid != NULL) };
     for (unsigned roles = 0; roles < PL_COUNT(demand.need_bytes); roles++)
         demand.need_bytes[roles] = pl_fit_pod_need(pod, roles);
 
     if (gather_scalars(&demand) < 0 || gather_volumes(&demand, &cluster->catalog) < 0 ||
+        pl_fit_claims_gather(&cluster->catalog, pod, &demand.claims) < 0 ||
         (policy->layers != PL_FIT_MEASURED_ONLY && screen(&demand, &cluster->catalog, uid) < 0)) {
         pl_fit_demand_done(&demand);
         return -ENOMEM;
@@ -197,6 +221,8 @@ int pl_fit_demand_init(struct pl_fit_cluster *cluster, const struct pl_fit_pod *
 void pl_fit_demand_done(struct pl_fit_demand *demand)
 {
     free(demand->refusal);
+    free(demand->refusal_cause);
+    pl_fit_claims_done(&demand->claims);
     free(demand->scalars);
     free(demand->volumes);
     free(demand->drivers);

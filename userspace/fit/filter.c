@@ -1,48 +1,20 @@
 #include "fit/filter.h"
 
-#include <string.h>
-
 #include "base/number.h"
 #include "fit/slots.h"
+#include "fit/trial.h"
 
-struct trial {
-    const struct pl_fit_demand *demand;
-    const struct pl_fit_node *node;
-    struct pl_fit_findings *findings;
-    struct pl_fit_verdict verdict;
-};
-
-static void refuse(struct trial *trial, struct pl_fit_finding finding)
-{
-    if (trial->verdict.cause == PL_FIT_FITS)
-        trial->verdict.cause = finding.cause;
-    trial->verdict.unresolvable |= finding.unresolvable;
-    if (trial->findings && trial->findings->count < PL_FIT_MAX_FINDINGS)
-        trial->findings->items[trial->findings->count++] = finding;
-}
-
-static void refuse_outright(struct trial *trial, enum pl_fit_cause cause, const char *subject)
-{
-    refuse(trial,
-           (struct pl_fit_finding){ .cause = cause, .unresolvable = true, .subject = subject });
-}
-
-static void refuse_shortage(struct trial *trial, enum pl_fit_cause cause, const char *subject,
-                            pl_amount needed, pl_amount left, pl_amount total)
+static void refuse_shortage(struct pl_fit_trial *trial, enum pl_fit_cause cause,
+                            const char *subject, pl_amount needed, pl_amount left, pl_amount total)
 {
     /* The scheduler never calls a count of pods or volumes hopeless. */
     bool is_count = cause == PL_FIT_TOO_MANY_PODS || cause == PL_FIT_VOLUME_COUNT;
-    refuse(trial, (struct pl_fit_finding){ cause, !is_count && needed > total, subject, needed,
-                                           left, total });
-}
-
-static bool is_refused(const struct trial *trial)
-{
-    return trial->verdict.cause != PL_FIT_FITS;
+    pl_fit_refuse(trial, (struct pl_fit_finding){ cause, !is_count && needed > total, subject,
+                                                  needed, left, total });
 }
 
 /* Asking for nothing passes even where the node is overcommitted. */
-static inline void check_resource(struct trial *trial, const char *name, pl_amount request,
+static inline void check_resource(struct pl_fit_trial *trial, const char *name, pl_amount request,
                                   pl_amount requested, pl_amount allocatable)
 {
     if (request > 0 && request > allocatable - requested)
@@ -50,7 +22,7 @@ static inline void check_resource(struct trial *trial, const char *name, pl_amou
                         allocatable);
 }
 
-static void check_resources(struct trial *trial)
+static void check_resources(struct pl_fit_trial *trial)
 {
     const struct pl_fit_node *node = trial->node;
     const struct pl_fit_resources *pod = &trial->demand->pod->requests;
@@ -83,7 +55,7 @@ static int64_t count_new_volumes(const struct pl_fit_node *node,
     return count;
 }
 
-static void check_slot_count(struct trial *trial, enum pl_fit_cause cause,
+static void check_slot_count(struct pl_fit_trial *trial, enum pl_fit_cause cause,
                              const struct pl_fit_driver_demand *wanted,
                              struct pl_fit_slot_count slots, unsigned witnesses)
 {
@@ -96,7 +68,7 @@ static void check_slot_count(struct trial *trial, enum pl_fit_cause cause,
 }
 
 /* The scheduler counts a pod's volume twice where only an attachment holds it, and so do we. */
-static void check_volume_limits(struct trial *trial)
+static void check_volume_limits(struct pl_fit_trial *trial)
 {
     for (size_t i = 0; i < trial->demand->driver_count; i++) {
         const struct pl_fit_driver_demand *wanted = &trial->demand->drivers[i];
@@ -106,29 +78,22 @@ static void check_volume_limits(struct trial *trial)
     }
 }
 
-static void check_volume_binding(struct trial *trial)
-{
-    const char *selected = trial->demand->selected_node;
-    if (selected && strcmp(selected, trial->node->name) != 0)
-        refuse_outright(trial, PL_FIT_PINNED_ELSEWHERE, selected);
-    if (trial->demand->volume_is_gone)
-        refuse_outright(trial, PL_FIT_VOLUME_GONE, NULL);
-}
-
-static void check_upstream(struct trial *trial)
+static void check_upstream(struct pl_fit_trial *trial)
 {
     if (trial->demand->refusal)
-        refuse_outright(trial, PL_FIT_POD_REFUSED, trial->demand->refusal);
-    if (!is_refused(trial))
+        pl_fit_refuse_outright(trial, PL_FIT_POD_REFUSED, trial->demand->refusal);
+    else
+        pl_fit_check_placement(trial);
+    if (!pl_fit_is_refused(trial))
         check_resources(trial);
-    if (!is_refused(trial))
+    if (!pl_fit_is_refused(trial))
         check_volume_limits(trial);
-    if (!is_refused(trial))
-        check_volume_binding(trial);
+    if (!pl_fit_is_refused(trial))
+        pl_fit_check_binding(trial);
 }
 
 /* A pod that needs no space may go where all is promised, but not where the kubelet is evicting. */
-static void check_disk(struct trial *trial, const struct pl_fit_disk *disk)
+static void check_disk(struct pl_fit_trial *trial, const struct pl_fit_disk *disk)
 {
     int64_t need = trial->demand->need_bytes[disk->roles];
     if (need > 0 ? need > pl_fit_headroom(disk) : disk->free_bytes < 0)
@@ -139,7 +104,8 @@ static void check_disk(struct trial *trial, const struct pl_fit_disk *disk)
                         disk->headroom_inodes, disk->inodes);
 }
 
-static void check_driver(struct trial *trial, const struct pl_fit_driver_demand *wanted, bool fresh)
+static void check_driver(struct pl_fit_trial *trial, const struct pl_fit_driver_demand *wanted,
+                         bool fresh)
 {
     const struct pl_fit_slots *slots = pl_fit_slots_of(trial->node, wanted->driver);
     struct pl_fit_slot_count count = { .limit = PL_REPORT_UNKNOWN };
@@ -150,7 +116,7 @@ static void check_driver(struct trial *trial, const struct pl_fit_driver_demand 
         check_slot_count(trial, PL_FIT_SLOTS, wanted, count,
                          PL_FIT_BY_API | (fresh ? PL_FIT_BY_REPORT : 0));
     else if (wanted->driver->is_csi_driver && count_new_volumes(trial->node, wanted, 0) > 0)
-        refuse_outright(trial, PL_FIT_DRIVER_ABSENT, wanted->driver->text);
+        pl_fit_refuse_outright(trial, PL_FIT_DRIVER_ABSENT, wanted->driver->text);
 }
 
 static bool needs_slots(const struct pl_fit_demand *demand)
@@ -161,7 +127,7 @@ static bool needs_slots(const struct pl_fit_demand *demand)
     return false;
 }
 
-static void check_measured(struct trial *trial, int64_t now_ns)
+static void check_measured(struct pl_fit_trial *trial, int64_t now_ns)
 {
     const struct pl_fit_demand *demand = trial->demand;
     enum pl_fit_freshness freshness = pl_fit_freshness(trial->node, demand->policy, now_ns);
@@ -170,11 +136,11 @@ static void check_measured(struct trial *trial, int64_t now_ns)
 
     if (freshness != PL_FIT_FRESH && demand->policy->on_stale == PL_FIT_REFUSE) {
         if (needs_disk || needs_slots(demand))
-            refuse_outright(trial, PL_FIT_NO_REPORT, NULL);
+            pl_fit_refuse_outright(trial, PL_FIT_NO_REPORT, NULL);
         return;
     }
     if (disks->count == 0 && needs_disk)
-        refuse_outright(trial, PL_FIT_DISK_UNKNOWN, NULL);
+        pl_fit_refuse_outright(trial, PL_FIT_DISK_UNKNOWN, NULL);
     for (size_t i = 0; i < disks->count; i++)
         check_disk(trial, &disks->items[i]);
     for (size_t i = 0; i < demand->driver_count; i++)
@@ -185,7 +151,7 @@ struct pl_fit_verdict pl_fit_check(const struct pl_fit_demand *demand,
                                    const struct pl_fit_node *node, int64_t now_ns,
                                    struct pl_fit_findings *findings)
 {
-    struct trial trial = { .demand = demand, .node = node, .findings = findings };
+    struct pl_fit_trial trial = { .demand = demand, .node = node, .findings = findings };
     enum pl_fit_layers layers = demand->policy->layers;
     if (findings)
         findings->count = 0;
@@ -193,7 +159,7 @@ struct pl_fit_verdict pl_fit_check(const struct pl_fit_demand *demand,
     if (layers != PL_FIT_MEASURED_ONLY)
         check_upstream(&trial);
     /* The kubelet admits critical pods under pressure, and a node's own agents are among them. */
-    if (layers != PL_FIT_UPSTREAM_ONLY && !is_refused(&trial) && !demand->pod->critical)
+    if (layers != PL_FIT_UPSTREAM_ONLY && !pl_fit_is_refused(&trial) && !demand->pod->critical)
         check_measured(&trial, now_ns);
     return trial.verdict;
 }

@@ -103,7 +103,7 @@ static int put_pod(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
         return 0;
     }
     PL_AUTO(pl_fit_pod_done) struct pl_fit_pod pod = { 0 };
-    enum pl_fit_view view = cluster->storage_only ? PL_FIT_STORAGE : PL_FIT_PLACED;
+    enum pl_fit_view view = cluster->catalog.storage_only ? PL_FIT_STORAGE : PL_FIT_PLACED;
     int r = pl_fit_pod_from_json(&cluster->names, object, view, &pod, error);
     return r < 0
                ? r
@@ -154,11 +154,11 @@ static int put_attachment(struct pl_fit_cluster *cluster, const struct pl_fit_ke
 static int put_claim(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
                      const pl_json *object, struct pl_error *error)
 {
-    (void)error;
     PL_AUTO(pl_freep) char *claim = pl_fit_claim_key(key->namespace, key->name);
     if (!claim)
         return -ENOMEM;
-    return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_CLAIMS, claim, object);
+    return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_CLAIMS, claim, object,
+                              error);
 }
 
 static void remove_claim(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
@@ -170,9 +170,8 @@ static void remove_claim(struct pl_fit_cluster *cluster, const struct pl_fit_key
 static int put_volume(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
                       const pl_json *object, struct pl_error *error)
 {
-    (void)error;
-    return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_VOLUMES, key->name,
-                              object);
+    return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_VOLUMES, key->name, object,
+                              error);
 }
 
 static void remove_volume(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
@@ -183,9 +182,8 @@ static void remove_volume(struct pl_fit_cluster *cluster, const struct pl_fit_ke
 static int put_class(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
                      const pl_json *object, struct pl_error *error)
 {
-    (void)error;
-    return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_CLASSES, key->name,
-                              object);
+    return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_CLASSES, key->name, object,
+                              error);
 }
 
 static void remove_class(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)

@@ -14,6 +14,7 @@ enum shape {
     MAPPING,
     LIST, /* of mappings */
     RESOURCE_LIST,
+    TEXTS, /* a list or a mapping of them */
     MISPLACED,
 };
 
@@ -51,13 +52,15 @@ static const struct field container[] = {
     { .key = "initContainers", .shape = MISPLACED, .home = "the pod's spec" },
     { .key = "requests", .shape = MISPLACED, .home = "resources" },
     { .key = "limits", .shape = MISPLACED, .home = "resources" },
+    { .key = "nodeSelector", .shape = MISPLACED, .home = "the pod's spec" },
+    { .key = "tolerations", .shape = MISPLACED, .home = "the pod's spec" },
     { .key = "volumes", .shape = MISPLACED, .home = "the pod's spec" },
     { 0 },
 };
 
 static const struct field empty_dir[] = {
     { .key = "sizeLimit" },
-    { .key = "medium", .shape = TEXT, .keyword = "Memory" },
+    { .key = "medium", .shape = TEXT },
     { 0 },
 };
 
@@ -72,7 +75,54 @@ static const struct field volume[] = {
     { 0 },
 };
 
+static const struct field toleration[] = {
+    { .key = "key", .shape = TEXT },
+    { .key = "operator", .shape = TEXT, .keyword = "Exists" },
+    { .key = "value", .shape = TEXT },
+    { .key = "effect", .shape = TEXT, .keyword = "NoSchedule" },
+    { 0 },
+};
+
+static const struct field expression[] = {
+    { .key = "key", .shape = TEXT },
+    { .key = "operator", .shape = TEXT, .keyword = "In" },
+    { .key = "values", .shape = TEXTS },
+    { 0 },
+};
+
+static const struct field term[] = {
+    { .key = "matchExpressions", .shape = LIST, .fields = expression },
+    { .key = "matchFields", .shape = LIST, .fields = expression },
+    { 0 },
+};
+
+static const struct field node_selector[] = {
+    { .key = "nodeSelectorTerms", .shape = LIST, .fields = term },
+    { 0 },
+};
+
+static const struct field node_affinity[] = {
+    { .key = "preferredDuringSchedulingIgnoredDuringExecution" },
+    { .key = "requiredDuringSchedulingIgnoredDuringExecution",
+      .shape = MAPPING,
+      .fields = node_selector },
+    { .key = "nodeSelectorTerms",
+      .shape = MISPLACED,
+      .home = "requiredDuringSchedulingIgnoredDuringExecution" },
+    { 0 },
+};
+
+static const struct field affinity[] = {
+    { .key = "podAffinity" },
+    { .key = "nodeAffinity", .shape = MAPPING, .fields = node_affinity },
+    { 0 },
+};
+
 static const struct field spec[] = {
+    { .key = "nodeSelector", .shape = TEXTS },
+    { .key = "tolerations", .shape = LIST, .fields = toleration },
+    { .key = "affinity", .shape = MAPPING, .fields = affinity },
+    { .key = "nodeAffinity", .shape = MISPLACED, .home = "affinity" },
     { .key = "containers", .shape = LIST, .fields = container },
     { .key = "initContainers", .shape = LIST, .fields = container },
     { .key = "volumes", .shape = LIST, .fields = volume },
@@ -107,6 +157,8 @@ static const struct field job[] = { { .key = "spec", .shape = MAPPING, .fields =
 static const struct field workload_spec[] = {
     { .key = "volumeClaimTemplates", .shape = LIST },
     { .key = "jobTemplate", .shape = MAPPING, .fields = job },
+    { .key = "nodeSelector", .shape = MISPLACED, .home = "the template's spec" },
+    { .key = "tolerations", .shape = MISPLACED, .home = "the template's spec" },
     { .key = "volumes", .shape = MISPLACED, .home = "the template's spec" },
     { .key = "initContainers", .shape = MISPLACED, .home = "the template's spec" },
     { 0 },
@@ -157,6 +209,16 @@ static int lint_text(const char *text, const char *keyword, struct pl_error *err
     return 0;
 }
 
+static int lint_texts(const pl_json *texts, struct pl_error *error)
+{
+    if (!pl_json_is_array(texts) && !pl_json_is_object(texts))
+        return pl_fail(error, -EINVAL, ": must be a list or a mapping, not one value");
+    PL_JSON_FOREACH (item, texts)
+        if (!pl_json_string(item, "") && !pl_json_is_null(item))
+            return pl_fail(error, -EINVAL, ": each value must be text; put it in quotes");
+    return 0;
+}
+
 static int lint_mapping(const pl_json *mapping, const struct field *fields, struct pl_error *error);
 
 static int lint_list(const pl_json *list, const struct field *fields, struct pl_error *error)
@@ -181,6 +243,8 @@ static int lint_value(const pl_json *value, const struct field *field, struct pl
         return pl_fail(error, -EINVAL, ": belongs under %s", field->home);
     if (field->shape == TEXT)
         return lint_text(pl_json_string(value, ""), field->keyword, error);
+    if (field->shape == TEXTS)
+        return lint_texts(value, error);
     if (field->shape == LIST)
         return lint_list(value, field->fields, error);
     int r = lint_mapping(value, field->fields, error);
@@ -189,12 +253,12 @@ static int lint_value(const pl_json *value, const struct field *field, struct pl
 
 static int lint_member(const pl_json *member, const struct field *fields, struct pl_error *error)
 {
-    for (const struct field *field = fields; field && field->key; field++) {
+    for (const struct field *field = fields; field && field->key; field++)
         if (strcmp(pl_json_key(member), field->key) == 0)
             return lint_value(member, field, error);
+    for (const struct field *field = fields; field && field->key; field++)
         if (field->shape != MISPLACED && is_slip_for(pl_json_key(member), field->key))
             return pl_fail(error, -EINVAL, ": is not a field; did you mean %s?", field->key);
-    }
     return 0;
 }
 
@@ -238,4 +302,39 @@ int pl_fit_lint_pod(const pl_json *pod, struct pl_error *error)
         return pl_fail(error, -EINVAL,
                        "spec.resources: cannot name ephemeral-storage; put it on a container");
     return 0;
+}
+
+/* ---- What the API server accepts ---- */
+
+static void note_size(const pl_json *size, const char *owner, struct pl_slips *slips)
+{
+    const char *text = pl_json_string(size, "");
+    if (text && !strpbrk(text, "0123456789"))
+        pl_slips_add(slips, "%s: %s \"%s\" has no number, and reads as 0", owner, pl_json_key(size),
+                     text);
+    else if (text && pl_text_ends_with(text, "m") && strcmp(pl_json_key(size), PL_CPU) != 0)
+        pl_slips_add(slips, "%s: %s \"%s\" is in thousandths of a byte; did you mean Mi?", owner,
+                     pl_json_key(size), text);
+}
+
+static void note_containers(const pl_json *containers, struct pl_slips *slips)
+{
+    PL_JSON_FOREACH (each, containers)
+        PL_JSON_FOREACH (list, pl_json_at(each, "resources"))
+            PL_JSON_FOREACH (size, pl_json_is_object(list) ? list : NULL)
+                note_size(size, pl_json_string_or(each, "name", "a container"), slips);
+}
+
+void pl_fit_note_slips(const pl_json *pod, struct pl_slips *slips)
+{
+    note_containers(pl_json_at(pod, "spec.initContainers"), slips);
+    note_containers(pl_json_at(pod, "spec.containers"), slips);
+    PL_JSON_FOREACH (each, pl_json_at(pod, "spec.volumes")) {
+        const char *name = pl_json_string_or(each, "name", "a volume");
+        const char *medium = pl_json_string_or(each, "emptyDir.medium", "");
+        note_size(pl_json_at(each, "emptyDir.sizeLimit"), name, slips);
+        if (pl_fit_is_miswritten(medium, "Memory"))
+            pl_slips_add(slips, "%s: the kubelet knows no medium \"%s\"; write Memory", name,
+                         medium);
+    }
 }

@@ -83,13 +83,23 @@ static int find_workload(const pl_json *documents, struct search *search, struct
                    search->match_count, search->seen);
 }
 
-/* A new replica's claims come from templates, just as those of ephemeral volumes do. */
+static bool is_shadowed(const pl_json *volume, const pl_json *claim_templates)
+{
+    PL_JSON_FOREACH (template, claim_templates)
+        if (pl_json_string_is(volume, "name", name_of(template)))
+            return true;
+    return false;
+}
+
+/* A new replica's claims come from templates, just as those of ephemeral volumes do. Each replaces
+ * a volume of its name. */
 static void add_volumes(struct pl_json_builder *json, const pl_json *volumes,
                         const pl_json *claim_templates)
 {
     pl_json_open_array(json, "volumes");
     PL_JSON_FOREACH (volume, volumes)
-        pl_json_add_copy(json, NULL, volume);
+        if (!is_shadowed(volume, claim_templates))
+            pl_json_add_copy(json, NULL, volume);
     PL_JSON_FOREACH (template, claim_templates) {
         pl_json_open_object(json, NULL);
         pl_json_add_string(json, "name", name_of(template));
@@ -98,6 +108,34 @@ static void add_volumes(struct pl_json_builder *json, const pl_json *volumes,
         pl_json_close(json);
         pl_json_close(json);
     }
+    pl_json_close(json);
+}
+
+static void add_toleration(struct pl_json_builder *json, const char *key, const char *effect)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_add_string(json, "key", key);
+    pl_json_add_string(json, "operator", "Exists");
+    pl_json_add_string(json, "effect", effect);
+    pl_json_close(json);
+}
+
+/* With those that the API server gives every pod, and the DaemonSet controller its own. */
+static void add_tolerations(struct pl_json_builder *json, const pl_json *spec, bool is_daemon)
+{
+    static const char *const of_daemons[] = { "node.kubernetes.io/disk-pressure",
+                                              "node.kubernetes.io/memory-pressure",
+                                              "node.kubernetes.io/pid-pressure",
+                                              "node.kubernetes.io/unschedulable" };
+    pl_json_open_array(json, "tolerations");
+    PL_JSON_FOREACH (toleration, pl_json_at(spec, "tolerations"))
+        pl_json_add_copy(json, NULL, toleration);
+    add_toleration(json, "node.kubernetes.io/not-ready", "NoExecute");
+    add_toleration(json, "node.kubernetes.io/unreachable", "NoExecute");
+    for (size_t i = 0; is_daemon && i < PL_COUNT(of_daemons); i++)
+        add_toleration(json, of_daemons[i], "NoSchedule");
+    if (is_daemon && pl_json_is_true(spec, "hostNetwork"))
+        add_toleration(json, "node.kubernetes.io/network-unavailable", "NoSchedule");
     pl_json_close(json);
 }
 
@@ -119,8 +157,11 @@ static int build_pod(const struct search *search, const pl_json *template, const
 
     pl_json_open_object(&json, "spec");
     PL_JSON_FOREACH (member, pl_json_at(template, "spec"))
-        if (strcmp(pl_json_key(member), "volumes") != 0)
+        if (strcmp(pl_json_key(member), "volumes") != 0 &&
+            strcmp(pl_json_key(member), "tolerations") != 0)
             pl_json_add_copy(&json, pl_json_key(member), member);
+    add_tolerations(&json, pl_json_at(template, "spec"),
+                    strcmp(search->match.kind, "DaemonSet") == 0);
     add_volumes(&json, pl_json_at(template, "spec.volumes"),
                 pl_json_at(owner, "spec.volumeClaimTemplates"));
     return pl_json_finish(&json, ret);
@@ -133,6 +174,7 @@ static int read_workload(const struct search *search, const char *namespace, str
     int r = pl_fit_lint_pod(template, error);
     if (r < 0)
         return r;
+    pl_fit_note_slips(template, &manifest->slips);
     manifest->label = pl_text_format("%s/%s", search->match.kind, name_of(search->match.object));
     if (!manifest->label || build_pod(search, template, namespace, &manifest->object) < 0)
         return -ENOMEM;
@@ -193,20 +235,24 @@ static int plan_claim(const struct pl_fit_document *document, void *context, str
     PL_AUTO(pl_freep)
     char *key = pl_fit_claim_key(pl_json_string_or(claim, "metadata.namespace", plan->namespace),
                                  name_of(claim));
-    if (!key || pl_fit_catalog_plan_claim(&plan->cluster->catalog, key, claim) < 0)
-        return pl_fail(error, -ENOMEM, "%m");
-    return 0;
+    int r = key ? pl_fit_catalog_plan_claim(&plan->cluster->catalog, key, claim, error) : -ENOMEM;
+    return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
 }
 
-static int plan_ephemeral_claims(const pl_json *pod, struct pl_fit_catalog *catalog)
+static int plan_ephemeral_claims(const pl_json *pod, struct pl_fit_catalog *catalog,
+                                 struct pl_error *error)
 {
     PL_JSON_FOREACH (volume, pl_json_at(pod, "spec.volumes")) {
         if (!pl_json_at(volume, "ephemeral"))
             continue;
         PL_AUTO(pl_freep) char *key = pl_fit_ephemeral_claim_key(pod, volume);
         const pl_json *template = pl_json_at(volume, "ephemeral.volumeClaimTemplate");
-        if (!key || pl_fit_catalog_plan_claim(catalog, key, template) < 0)
-            return -ENOMEM;
+        int r = key ? pl_fit_catalog_plan_claim(catalog, key, template, error) : -ENOMEM;
+        if (r == -ENOMEM)
+            return pl_fail(error, r, "%m");
+        if (r < 0)
+            return pl_fail(error, r, "the claim template of volume %s: %s",
+                           pl_json_string_or(volume, "name", ""), error->text);
     }
     return 0;
 }
@@ -220,10 +266,9 @@ int pl_fit_manifest_apply(const struct pl_fit_manifest *manifest, const pl_json 
         r = pl_fit_documents_visit(documents, plan_claim, &plan, error);
     if (r < 0)
         return r;
-    if (manifest->uid)
-        pl_fit_cluster_forget(cluster, manifest->uid);
-    else if (plan_ephemeral_claims(manifest->object, &cluster->catalog) < 0)
-        return pl_fail(error, -ENOMEM, "%m");
+    if (!manifest->uid)
+        return plan_ephemeral_claims(manifest->object, &cluster->catalog, error);
+    pl_fit_cluster_forget(cluster, manifest->uid);
     return 0;
 }
 
@@ -246,11 +291,11 @@ static bool uses_host_ports(const pl_json *spec)
 
 struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *manifest)
 {
-    static const char *const fields[] = { "nodeName", "nodeSelector", "topologySpreadConstraints",
-                                          "resourceClaims", "schedulingGates" };
+    static const char *const fields[] = { "topologySpreadConstraints", "resourceClaims",
+                                          "schedulingGates" };
     const pl_json *spec = pl_json_at(manifest->object, "spec");
-    struct pl_fit_unchecked unchecked = { { "taints", "cordons", "affinity" } };
-    const char **next = &unchecked.items[3];
+    struct pl_fit_unchecked unchecked = { { "pod affinity" } };
+    const char **next = &unchecked.items[1];
 
     for (size_t i = 0; i < PL_COUNT(fields); i++)
         if (pl_json_at(spec, fields[i]))
@@ -258,7 +303,7 @@ struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *
     if (uses_host_ports(spec))
         *next++ = "host ports";
     if (manifest->pod.mount_count > 0) {
-        *next++ = "volume topology";
+        *next++ = "volume zone labels";
         *next++ = "volume capacity";
         *next++ = "volume access modes";
     }

@@ -54,12 +54,12 @@ int pl_fit_node_facts_from_json(struct pl_table *names, const pl_json *object,
                                 struct pl_fit_node_facts *ret, struct pl_error *error)
 {
     struct pl_fit_node_facts facts = {
-        .tainted = pl_json_first(pl_json_at(object, "spec.taints")) != NULL,
         .cordoned = pl_json_is_true(object, "spec.unschedulable"),
     };
-    int r = pl_text_assign(&facts.uid, pl_json_string(object, "metadata.uid"));
-    if (r == 0)
-        r = read_allocatable(names, object, &facts, error);
+    int r = pl_text_assign(&facts.uid, pl_json_string(object, "metadata.uid"))
+        ?: pl_json_copy_at(object, "metadata.labels", &facts.labels)
+        ?: pl_json_copy_at(object, "spec.taints", &facts.taints)
+        ?: read_allocatable(names, object, &facts, error);
     if (r < 0) {
         pl_fit_node_facts_done(&facts);
         return r;
@@ -72,6 +72,8 @@ void pl_fit_node_facts_done(struct pl_fit_node_facts *facts)
 {
     free(facts->allocatable.scalars);
     free(facts->uid);
+    pl_json_free(facts->labels);
+    pl_json_free(facts->taints);
     *facts = (struct pl_fit_node_facts){ 0 };
 }
 

@@ -187,6 +187,7 @@ int pl_fit_pod_from_json(struct pl_table *names, const pl_json *object, enum pl_
                          struct pl_fit_pod *ret, struct pl_error *error)
 {
     struct pl_fit_pod pod = {
+        .spec = view == PL_FIT_INCOMING ? pl_json_at(object, "spec") : NULL,
         .has_sidecar = pl_pod_has_sidecar(object),
         .critical = is_critical(object),
     };

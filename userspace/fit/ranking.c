@@ -21,7 +21,8 @@ static int compare_ranks(const void *a, const void *b)
     return strcmp(left->node->name, right->node->name);
 }
 
-static int explain(struct pl_fit_rank *rank, const struct pl_fit_findings *findings)
+static int explain(struct pl_fit_rank *rank, const struct pl_fit_demand *demand,
+                   const struct pl_fit_findings *findings)
 {
     for (size_t i = 0; i < findings->count; i++) {
         struct pl_fit_refusal *refusal = PL_APPEND(rank->refusals, rank->refusal_count);
@@ -29,7 +30,8 @@ static int explain(struct pl_fit_rank *rank, const struct pl_fit_findings *findi
             return -ENOMEM;
         refusal->finding = findings->items[i];
         refusal->reason = pl_fit_reason(&refusal->finding);
-        refusal->figures = pl_fit_figures(&refusal->finding);
+        refusal->figures = demand->refusal_cause ? strdup(demand->refusal_cause)
+                                                 : pl_fit_figures(&refusal->finding);
         if (!refusal->reason || !refusal->figures)
             return -ENOMEM;
     }
@@ -47,7 +49,7 @@ static int rank_node(struct pl_fit_rank *rank, const struct pl_fit_demand *deman
     rank->unresolvable = verdict.unresolvable;
     rank->freshness = pl_fit_freshness(rank->node, demand->policy, now_ns);
     if (!rank->fits)
-        return explain(rank, &findings);
+        return explain(rank, demand, &findings);
 
     rank->allocation_score = pl_fit_score_allocation(demand->pod, rank->node, scoring);
     rank->balance_score = pl_fit_score_balance(demand->pod, rank->node, scoring);

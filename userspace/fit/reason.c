@@ -6,17 +6,27 @@
 #include "base/quantity.h"
 #include "base/text.h"
 
+#define NO_VOLUME_TO_BIND "node(s) didn't find available persistent volumes to bind"
+
 static const struct {
     const char *name;
     const char *reason;
 } causes[PL_FIT_CAUSE_COUNT] = {
     [PL_FIT_FITS] = { "fits", NULL },
     [PL_FIT_POD_REFUSED] = { "pod", NULL },
+    [PL_FIT_NODE_NAME] = { "nodeName", "node(s) didn't match the requested node name" },
+    [PL_FIT_NOT_NAMED] = { "nodeAffinity", "node(s) didn't satisfy plugin(s) [NodeAffinity]" },
+    [PL_FIT_CORDONED] = { "cordoned", "node(s) were unschedulable" },
+    [PL_FIT_TAINTED] = { "taint", "node(s) had untolerated taint(s)" },
+    [PL_FIT_NODE_AFFINITY] = { "nodeAffinity",
+                               "node(s) didn't match Pod's node affinity/selector" },
     [PL_FIT_TOO_MANY_PODS] = { "podCount", "Too many pods" },
     [PL_FIT_INSUFFICIENT] = { "resource", NULL },
     [PL_FIT_VOLUME_COUNT] = { "volumeCount", "node(s) exceed max volume count" },
-    [PL_FIT_PINNED_ELSEWHERE] = { "selectedNode",
-                                  "node(s) didn't find available persistent volumes to bind" },
+    [PL_FIT_PINNED_ELSEWHERE] = { "selectedNode", NO_VOLUME_TO_BIND },
+    [PL_FIT_VOLUME_AFFINITY] = { "volumeAffinity",
+                                 "node(s) didn't match PersistentVolume's node affinity" },
+    [PL_FIT_NO_VOLUME] = { "noVolume", NO_VOLUME_TO_BIND },
     [PL_FIT_VOLUME_GONE] = { "volumeGone", "node(s) unavailable due to one or more pvc(s) bound "
                                            "to non-existent pv(s)" },
     [PL_FIT_NO_REPORT] = { "noReport", "node(s) had no fresh storage report" },
@@ -96,6 +106,13 @@ char *pl_fit_figures(const struct pl_fit_finding *finding)
     case PL_FIT_PINNED_ELSEWHERE:
         return *finding->subject ? pl_text_format("a claim's selected-node is %s", finding->subject)
                                  : strdup("its claims agree on no selected-node");
+    case PL_FIT_NO_VOLUME:
+        return pl_text_format("no free volume for claim %s, and its class makes none here",
+                              finding->subject);
+    case PL_FIT_NODE_NAME:
+    case PL_FIT_TAINTED:
+    case PL_FIT_NODE_AFFINITY:
+    case PL_FIT_VOLUME_AFFINITY:
     case PL_FIT_DRIVER_ABSENT:
         return strdup(finding->subject);
     case PL_FIT_DISK_UNKNOWN:

@@ -253,7 +253,9 @@ static void on_transfer_done(void *owner, CURLcode result)
     if (response.error < 0) {
         const char *message = pl_json_string_or(json, "message", response.body);
         int size = (int)pl_min(MAX_MESSAGE_BYTES, (int64_t)strcspn(message, "\r\n"));
-        pl_error_set(&cause, 0, "%.*s (HTTP %d)", size, message, response.status);
+        bool needs_renewal = response.status == 401 && call->kube->config->has_id_token;
+        pl_error_set(&cause, 0, "%.*s (HTTP %d)%s", size, message, response.status,
+                     needs_renewal ? "; run any kubectl command to renew the id-token" : "");
     }
     conclude(call, &response, false);
 }

@@ -44,12 +44,14 @@ static int read_document(const char *path, pl_json **ret, struct pl_error *error
 {
     PL_AUTO(pl_freep) char *text = NULL;
     struct pl_error cause = { "out of memory" };
+    struct pl_slips slips = { 0 };
     size_t size;
 
     int r = pl_file_read(AT_FDCWD, path, MAX_FILE_BYTES, &text, &size);
     if (r < 0)
         return pl_fail(error, r, "kubeconfig %s: %m", path);
-    r = pl_yaml_parse(text, size, ret, &cause);
+    r = pl_yaml_parse(text, size, ret, &slips, &cause);
+    pl_slips_warn(&slips, path);
     if (r < 0)
         return pl_fail(error, r, "kubeconfig %s: %s", path, cause.text);
     if (!pl_json_is_object(*ret) ||
@@ -67,18 +69,22 @@ static const char *filled(const char *text)
 
 static int find_entry(const struct files *files, const char *list, struct entry *entry)
 {
-    for (size_t i = 0; i < files->count; i++) {
+    for (size_t i = 0; i < files->count && !entry->path; i++) {
         PL_JSON_FOREACH (item, pl_json_member(files->documents[i], list)) {
             if (is_other_than_text(item, "name"))
                 return pl_fail(entry->error, -EINVAL, "kubeconfig %s: a %s's name " MUST_BE_TEXT,
                                files->paths[i], entry->kind);
-            if (pl_json_string_is(item, "name", entry->name)) {
-                entry->path = files->paths[i];
-                entry->fields = pl_json_member(item, entry->kind);
-                return 0;
-            }
+            if (!pl_json_string_is(item, "name", entry->name))
+                continue;
+            if (entry->path)
+                return pl_fail(entry->error, -EINVAL, "kubeconfig %s: two %s are named \"%s\"",
+                               entry->path, list, entry->name);
+            entry->path = files->paths[i];
+            entry->fields = pl_json_member(item, entry->kind);
         }
     }
+    if (entry->path)
+        return 0;
     return pl_fail(entry->error, -EINVAL, "kubeconfig %s: there is no %s named \"%s\"",
                    files->paths[0], entry->kind, entry->name);
 }
@@ -160,13 +166,6 @@ static int take_pem(const struct entry *entry, const char *field, const char *da
     return r;
 }
 
-static int take_copy(const struct entry *entry, const char *field, pl_json **slot)
-{
-    const pl_json *value = pl_json_at(entry->fields, field);
-    *slot = value ? pl_json_copy(value) : NULL;
-    return value && !*slot ? -ENOMEM : 0;
-}
-
 static int take_server(const struct entry *cluster, struct pl_kube_config *config)
 {
     const char *server = filled(pl_json_string(cluster->fields, "server"));
@@ -188,7 +187,7 @@ static int take_cluster(const struct entry *cluster, struct pl_kube_config *conf
                 ?: take_text(cluster, "proxy-url", &config->proxy_url)
                 ?: take_pem(cluster, "certificate-authority", "certificate-authority-data",
                             &config->authority)
-                ?: take_copy(cluster, "", &config->cluster);
+                ?: pl_json_copy_at(cluster->fields, "", &config->cluster);
     if (r < 0)
         return r;
     const pl_json *insecure = pl_json_member(cluster->fields, "insecure-skip-tls-verify");
@@ -216,13 +215,29 @@ static int take_plugin(const struct entry *user, struct pl_kube_config *config)
     /* A bare name is looked up in PATH. */
     int r = (strchr(command, '/') ? take_path : take_text)(user, "exec.command",
                                                            &config->plugin_command);
-    return r ?: check_texts(user, "exec.args") ?: take_copy(user, "exec", &config->plugin);
+    return r ?: check_texts(user, "exec.args") ?: pl_json_copy_at(user->fields, "exec", &config->plugin);
+}
+
+/* Of the old providers kubectl keeps only this one, and a token of the user's own beats it. */
+static int take_auth_provider(const struct entry *user, struct pl_kube_config *config)
+{
+    if (!pl_json_first(pl_json_member(user->fields, "auth-provider")))
+        return 0;
+    if (!pl_json_string_is(user->fields, "auth-provider.name", "oidc"))
+        return refuse(user, "auth-provider",
+                      "is not supported unless it is oidc: use an exec plugin");
+    if (config->token || config->token_file)
+        return 0;
+    int r = take_text(user, "auth-provider.config.id-token", &config->token);
+    if (r == 0 && !config->token)
+        return refuse(user, "auth-provider", "has no id-token: run any kubectl command to get one");
+    config->has_id_token = true;
+    return r;
 }
 
 static int take_user(const struct entry *user, struct pl_kube_config *config)
 {
-    static const char *const unsupported[] = { "auth-provider", "password", "as-uid",
-                                               "as-user-extra" };
+    static const char *const unsupported[] = { "password", "as-uid", "as-user-extra" };
 
     for (size_t i = 0; i < PL_COUNT(unsupported); i++) {
         const pl_json *value = pl_json_member(user->fields, unsupported[i]);
@@ -234,9 +249,10 @@ static int take_user(const struct entry *user, struct pl_kube_config *config)
                 ?: take_pem(user, "client-key", "client-key-data", &config->key)
                 ?: take_text(user, "token", &config->token)
                 ?: take_path(user, "tokenFile", &config->token_file)
+                ?: take_auth_provider(user, config)
                 ?: take_text(user, "as", &config->impersonated_user)
                 ?: check_texts(user, "as-groups")
-                ?: take_copy(user, "as-groups", &config->impersonated_groups)
+                ?: pl_json_copy_at(user->fields, "as-groups", &config->impersonated_groups)
                 ?: take_plugin(user, config);
     if (r == 0 && pl_pem_is_set(&config->certificate) && !pl_pem_is_set(&config->key))
         return refuse(user, "client-key", "is missing");

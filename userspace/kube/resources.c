@@ -50,10 +50,8 @@ int pl_resource_read(const pl_json *list, const char *name, pl_amount *ret_milli
         return 0;
 
     struct pl_quantity quantity;
-    /* Kubernetes reads "Mi" as zero, which is never what a template with an empty value meant. */
-    const char *text = pl_json_string(value, "");
-    if (pl_quantity_from_json(value, &quantity) < 0 || (text && !strpbrk(text, "0123456789")))
-        return explain_bad_quantity(name, text, error);
+    if (pl_quantity_from_json(value, &quantity) < 0)
+        return explain_bad_quantity(name, pl_json_string(value, ""), error);
     if (quantity.nanos < 0)
         return pl_fail(error, -EINVAL, ".%s: must not be negative", name);
     *ret_milli = (quantity.nanos + NANOS_PER_MILLI - 1) / NANOS_PER_MILLI;

@@ -53,6 +53,7 @@ static void a_bad_file_gets_its_name_and_the_cause(void **state)
         { "a: [\n", "line " },
         { "current-context: c", "no context named \"c\"" },
         { ONE_CONTEXT, "no cluster named \"k\"" },
+        { ONE_CONTEXT "clusters: [{name: k}, {name: k}]", "two clusters are named \"k\"" },
         { ONE_CONTEXT "clusters: [{name: k}]", "cluster \"k\": server is missing" },
         { ONE_CONTEXT "clusters: [{name: k, cluster: {server: 'file:///x'}}]",
           "must begin with https" },
@@ -72,6 +73,7 @@ static void a_bad_file_gets_its_name_and_the_cause(void **state)
         { ONE_CONTEXT ONE_CLUSTER USER("token: 123"), "token must be text" },
         { ONE_CONTEXT ONE_CLUSTER USER("auth-provider: {name: gcp}"),
           "auth-provider is not supported" },
+        { ONE_CONTEXT ONE_CLUSTER USER("auth-provider: {name: oidc}"), "has no id-token" },
         { ONE_CONTEXT ONE_CLUSTER USER("exec: {command: x}"), "exec.apiVersion is missing" },
     };
     struct pl_kube_choice choice = { .kubeconfig = certificates_file("bad") };
@@ -152,6 +154,20 @@ static void impersonation_is_passed_on(void **state)
 
     MOCK_SCRIPT(*state, { "Impersonate-User: ann\r\nImpersonate-Group: ops\r\n" });
     assert_ok(pl_kube_get(kube, "/x", NULL, NULL));
+}
+
+#define OIDC "auth-provider: {name: oidc, config: {id-token: jwt}}"
+
+static void an_id_token_is_sent_unless_the_user_has_a_token(void **state)
+{
+    PL_AUTO(pl_kube_freep) struct pl_kube *oidc = open_as(*state, OIDC);
+    PL_AUTO(pl_kube_freep) struct pl_kube *both = open_as(*state, "token: old, token: own, " OIDC);
+    struct pl_error error;
+
+    MOCK_SCRIPT(*state, { "Bearer jwt\r", .status = 401 }, { "Bearer own\r" });
+    assert_int_equal(pl_kube_get(oidc, "/x", NULL, &error), -EACCES);
+    assert_holds(error.text, "renew the id-token");
+    assert_ok(pl_kube_get(both, "/x", NULL, NULL));
 }
 
 #define PLUGIN_USER                                                                                \
@@ -241,6 +257,7 @@ int main(void)
         cmocka_unit_test(a_pod_uses_its_service_account),
         MOCKED(client_certificates_reach_the_server),
         MOCKED(impersonation_is_passed_on),
+        MOCKED(an_id_token_is_sent_unless_the_user_has_a_token),
         MOCKED(a_plugins_token_is_kept_until_it_is_refused),
         MOCKED(a_plugin_is_asked_again_when_its_answer_expires),
         MOCKED(a_failing_plugin_is_named),

@@ -93,7 +93,7 @@ static void following_equals_loading(void **state)
 static void keeps_nothing_of_nodes_that_are_gone(void **state)
 {
     PL_AUTO(pl_fit_cluster_done) struct pl_fit_cluster cluster = { 0 };
-    for (char name[] = "a"; *name <= 'z'; (*name)++) {
+    for (char name[] = "a1"; *name <= 'z'; (*name)++) {
         load(&cluster, NODE("%1$s", "") POD_ON("%1$s", "%1$s", ASKING("")), name);
         unload(&cluster, "Node", name);
         unload(&cluster, "Pod", name);

@@ -7,7 +7,7 @@ pl_json *parse_yaml(const char *text)
 {
     pl_json *document;
     struct pl_error error;
-    if (pl_yaml_parse(text, strlen(text), &document, &error) < 0)
+    if (pl_yaml_parse(text, strlen(text), &document, NULL, &error) < 0)
         fail_msg("%s in: %s", error.text, text);
     return document;
 }

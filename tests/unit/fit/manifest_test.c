@@ -43,6 +43,47 @@ static void counts_claims_that_do_not_exist_yet(void **state)
                    POD("p", MOUNTING("v")) OBJECT("PersistentVolumeClaim", "v", ""));
 }
 
+static void binds_a_new_claim_only_if_something_can(void **state)
+{
+#define WITH_CLAIM(spec)                                                                           \
+    POD("p", MOUNTING("v")) OBJECT("PersistentVolumeClaim", "v", "spec: {" spec "}")
+#define UNBOUND "pod has unbound immediate PersistentVolumeClaims!"
+    const char *volume =
+        ONE_CORE OBJECT("PersistentVolume", "w", "spec: {storageClassName: manual}");
+    assert_outcome(UNBOUND, ONE_CORE, WITH_CLAIM(""));
+    assert_outcome(UNBOUND, ONE_SLOT, WITH_CLAIM("storageClassName: ''"));
+    assert_outcome(UNBOUND, ONE_SLOT, WITH_CLAIM("storageClassName: manual"));
+    assert_outcome("fits", volume, WITH_CLAIM("storageClassName: manual"));
+    assert_outcome(UNBOUND, volume, WITH_CLAIM("storageClassName: manual, volumeMode: Block"));
+}
+
+#define MARKED(spec) OBJECT("Node", "a", "spec: {" spec "}, status: {allocatable: {pods: 1}}")
+#define WORKLOAD(kind, spec)                                                                       \
+    OBJECT(kind, "w", "spec: {template: {spec: {" ASKING("") ", " spec "}}}")
+
+static void gives_a_daemon_its_controllers_tolerations(void **state)
+{
+    const char *cordoned = MARKED("unschedulable: true");
+    const char *offline =
+        MARKED("taints: [{key: node.kubernetes.io/network-unavailable, effect: NoSchedule}]");
+    assert_outcome("node(s) were unschedulable!", cordoned, WORKLOAD("Job", ""));
+    assert_outcome("fits", cordoned, WORKLOAD("DaemonSet", ""));
+    assert_outcome("node(s) had untolerated taint(s)!", offline, WORKLOAD("DaemonSet", ""));
+    assert_outcome("fits", offline, WORKLOAD("DaemonSet", "hostNetwork: true"));
+}
+
+static void leaves_a_pod_with_a_node_name_to_the_kubelet(void **state)
+{
+    const char *pod = WORKLOAD("Job", "nodeName: a");
+    assert_outcome("fits", MARKED("unschedulable: true, taints: [{key: k, effect: NoSchedule}]"),
+                   pod);
+    assert_outcome("node(s) had untolerated taint(s)!",
+                   MARKED("taints: [{key: k, effect: NoExecute}]"), pod);
+    assert_outcome("node(s) didn't match the requested node name!", ONE_CORE,
+                   WORKLOAD("Job", "nodeName: b"));
+    assert_outcome("fits", ONE_CORE, POD_ON("b", "saved", ASKING("")));
+}
+
 static void does_not_count_a_saved_pod_against_itself(void **state)
 {
     const char *cluster = ONE_CORE POD_ON("a", "p", ASKING("cpu: 1"));
@@ -69,7 +110,6 @@ static void names_the_place_of_a_mistake(void **state)
           "spec.containers[0].resources.requests.memory: \"1GB\" is not a size: write 1Gi" },
         { POD("p", ASKING("cpu: two")), "requests.cpu: \"two\" is not a quantity" },
         { POD("p", ASKING("cpu: -1")), "must not be negative" },
-        { POD("p", ASKING("memory: Mi")), "\"Mi\" is not a size" },
         { POD("p", ASKING("memory: 1,5Gi")), "requests.5Gi: is not a resource" },
         { POD("p", ASKING("ephemeral_storage: 1")), "ephemeral_storage: is not a resource" },
         { POD("p", SCRATCH("10 Gi")), "spec.volumes[0].emptyDir.sizeLimit: \"10 Gi\"" },
@@ -86,8 +126,13 @@ static void names_the_place_of_a_mistake(void **state)
         { POD("p", "containers: [{initContainers: []}]"), "belongs under the pod's spec" },
         { POD("p", ASKING("") ", initContainers: [{restartPolicy: always}]"),
           "restartPolicy: write Always" },
-        { POD("p", ASKING("") ", volumes: [{emptyDir: {medium: memory}}]"),
-          "medium: write Memory" },
+        { POD("p", ASKING("") ", nodeSelector: {gpu: true}"),
+          "nodeSelector: each value must be text" },
+        { POD("p", ASKING("") ", toleration: []"), "did you mean tolerations?" },
+        { POD("p", ASKING("") ", nodeAffinity: {}"), "belongs under affinity" },
+        { POD("p", ASKING(""))
+              OBJECT("PersistentVolumeClaim", "v", "spec: {resources: {requests: {storage: 1GB}}}"),
+          "(PersistentVolumeClaim v): spec.resources.requests.storage: \"1GB\" is not a size" },
         { POD("p", MOUNTING("7")), "claimName: must be text" },
         { OBJECT("Pod", "p, namespace: 2024", ""), "metadata.namespace: must be text" },
         { OBJECT("Job", "w", "spec: {volumes: [], " TOO_BIG "}"),
@@ -145,6 +190,9 @@ int main(void)
         cmocka_unit_test(finds_the_pod_in_a_workload),
         cmocka_unit_test(does_not_guess_between_workloads),
         cmocka_unit_test(counts_claims_that_do_not_exist_yet),
+        cmocka_unit_test(binds_a_new_claim_only_if_something_can),
+        cmocka_unit_test(gives_a_daemon_its_controllers_tolerations),
+        cmocka_unit_test(leaves_a_pod_with_a_node_name_to_the_kubelet),
         cmocka_unit_test(does_not_count_a_saved_pod_against_itself),
         cmocka_unit_test(passes_over_a_node_of_another_group),
         cmocka_unit_test(names_the_place_of_a_mistake),

@@ -1,8 +1,9 @@
-/* oracle.jsonl.gz holds what a real kube-scheduler 1.34.3 decided in 403 model-written cases. Each
- * line has a `cluster` with one node, a `pod`, and the sorted `reasons` for refusing it. */
+/* oracle.jsonl.gz holds what a real kube-scheduler 1.34.3 decided in model-written cases. Each
+ * line has a `cluster` with one node, a `pod`, and the sorted `reasons` for refusing it.
+ * tests/oracle/record makes it again. */
 #include "fixture.h"
 
-#define CASE_COUNT 403
+#define CASE_COUNT 454
 
 /* The scheduler admits these, because its arithmetic wraps. */
 static const char *const wrapped[][2] = {
