@@ -12,11 +12,16 @@ write_kubelet_config() {
     } * $changes' "$ROOT/tests/lab/config/kubelet.json" >"$KUBELET_CONFIG"
 }
 
-load_images() {
+import_images() {
     local archive
     for archive; do
         ctr --namespace k8s.io images import "$archive" >/dev/null
     done
+}
+
+load_images() {
+    import_images "$@"
+    ! has_guest || load_guest_images "$@"
 }
 
 spawn_apiserver() {
@@ -50,24 +55,27 @@ spawn_api_clients() {
         --node-ip "$NODE_IP" -v 2
 }
 
+# node_takes_pods NAME
 node_takes_pods() {
-    kubectl get node "$NODE" -o json |
+    kubectl get node "$1" -o json |
         jq -e '.spec.taints == null and any(.status.conditions[]; .type == "Ready" and .status == "True")'
 }
 
-# start_cluster KUBELET_JSON
+# start_cluster KUBELET_JSON NODES
 start_cluster() {
+    (($2 == 1)) || boot_guest
     mkdir -p /var/lib/kubelet/static-pods /run/lab/cni
     cp "$ROOT/tests/lab/config/network.conflist" /run/lab/cni
     write_kubelet_config "$1"
     spawn_apiserver
     spawn_service containerd containerd --config "$ROOT/tests/lab/config/containerd.toml"
     await_service containerd
-    load_images "$ROOT"/build/test-images/*.tar
+    import_images "$ROOT"/build/test-images/*.tar
     await_service apiserver
     spawn_api_clients
-    retry 180 node_takes_pods
+    retry 180 node_takes_pods "$NODE"
     retry 120 kubectl get serviceaccount/default configmap/kube-root-ca.crt
+    (($2 == 1)) || await_guest
 }
 
 # install_chart [HELM_OPTION...]: values that are not given return to their defaults.
@@ -79,7 +87,7 @@ install_chart() {
         --namespace plimsoll --create-namespace \
         --set-string "podAnnotations.image=$(cksum <"$image")" "$@" >/dev/null
     for workload in $(kubectl --namespace plimsoll get daemonsets,deployments -o name); do
-        kubectl --namespace plimsoll rollout status --timeout 3m "$workload" >/dev/null
+        kubectl --namespace plimsoll rollout status --timeout 6m "$workload" >/dev/null
     done
 }
 

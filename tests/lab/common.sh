@@ -19,6 +19,6 @@ retry() {
     shift
     until output=$("$@" 2>&1); do
         ((SECONDS < deadline)) || die "timed out waiting for: $*"$'\n'"$output"
-        sleep 0.25
+        sleep "${RETRY_PAUSE:-0.25}"
     done
 }

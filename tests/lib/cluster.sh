@@ -5,7 +5,7 @@
 # shellcheck source=tests/lib/test.sh
 . "$(dirname "${BASH_SOURCE[0]}")/test.sh"
 
-readonly NODE=lab-node
+readonly NODE=lab-node GUEST=guest-node
 readonly TEST_IMAGE=localhost/plimsoll-test:lab
 # The same, with `VOLUME /volume`.
 readonly VOLUME_IMAGE=localhost/plimsoll-test:volume
@@ -58,6 +58,10 @@ diagnose_case() {
     echo "--- Plimsoll"
     kubectl get pods --namespace plimsoll --request-timeout 10s
     tail --quiet -n 40 /var/log/pods/plimsoll_*/*/*.log 2>/dev/null
+    if [[ -e $LAB_STATE/guest.disk ]]; then
+        echo "--- Plimsoll on $GUEST"
+        kubectl logs --namespace plimsoll --tail 40 --request-timeout 20s "$(agent_pod "$GUEST")"
+    fi
     echo "--- the components' logs are in $LAB_STATE/log"
 }
 
@@ -91,11 +95,11 @@ wait_for_phase() {
     wait_for_field "pod/$1" .status.phase "$2"
 }
 
-# The name of the agent's pod, in namespace plimsoll.
+# agent_pod [NODE]: the name of the agent's pod, in namespace plimsoll.
 agent_pod() {
     field pods '.items[] | select(.metadata.deletionTimestamp == null) | .metadata.name' \
         --namespace plimsoll --selector app.kubernetes.io/component=agent \
-        --field-selector "spec.nodeName=$NODE"
+        --field-selector "spec.nodeName=${1:-$NODE}"
 }
 
 agent_log() {
