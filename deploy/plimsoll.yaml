@@ -237,6 +237,12 @@ spec:
                         type: string
                         format: date-time
                         description: While it is not registered, when the limit last held.
+                      attachRefusedAt:
+                        type: string
+                        format: date-time
+                        description: >-
+                          When an attach failed for lack of slots. No slot is free until a volume
+                          detaches, or for ten minutes.
                       reservedSlots:
                         type: integer
                         format: int64
@@ -252,8 +258,8 @@ spec:
                         format: int64
                         minimum: 0
                         description: >-
-                          limit less reservedSlots and usedSlots, and at least 0. Absent without a
-                          limit.
+                          limit less reservedSlots and usedSlots, and at least 0. 0 with
+                          attachRefusedAt, and otherwise absent without a limit.
                       volumes:
                         type: array
                         description: >-

@@ -18,11 +18,15 @@ struct pl_fit_place {
 struct pl_fit_cluster {
     struct pl_table names;
     struct pl_fit_catalog catalog;
-    struct pl_table nodes;       /* by name */
-    struct pl_table attachments; /* by name */
-    struct pl_table residents;   /* by UID */
-    struct pl_table ledger;      /* the residents that have a deadline: see fit/ledger.h */
-    struct pl_fit_place *places; /* by node index */
+    struct pl_table nodes;        /* by name */
+    struct pl_table attachments;  /* by name */
+    struct pl_table residents;    /* by UID */
+    struct pl_table ledger;       /* the residents that have a deadline: see fit/ledger.h */
+    struct pl_table capacities;   /* by UID: see fit/capacity.h */
+    struct pl_table provisions;   /* by claim */
+    uint64_t capacity_changed_at; /* the version in which either last changed */
+    bool capacity_is_unknown;     /* it could not be read, so no claim is refused for it */
+    struct pl_fit_place *places;  /* by node index */
     size_t place_count;
     uint64_t version;    /* rises with each settling that has work to do */
     uint64_t departures; /* rises whenever a Node is removed */
@@ -40,6 +44,7 @@ struct pl_fit_key {
 enum pl_fit_topic {
     PL_FIT_ABOUT_RESOURCES,
     PL_FIT_ABOUT_VOLUMES,
+    PL_FIT_ABOUT_CAPACITY,
     PL_FIT_ABOUT_REPORTS, /* which the API may not serve */
 };
 
@@ -52,7 +57,7 @@ struct pl_fit_kind {
     void (*remove)(struct pl_fit_cluster *cluster, const struct pl_fit_key *key);
 };
 
-#define PL_FIT_KIND_COUNT 9
+#define PL_FIT_KIND_COUNT 10
 extern const struct pl_fit_kind pl_fit_kinds[PL_FIT_KIND_COUNT];
 
 /* NULL for a kind that has no bearing on fit. */
@@ -64,6 +69,8 @@ int pl_fit_cluster_put(struct pl_fit_cluster *cluster, const struct pl_fit_kind 
 /* Brings up to date the totals of the nodes that have changed. Totals and demands borrow from the
  * objects, so after any change they must not be read until this has succeeded. */
 int pl_fit_cluster_settle(struct pl_fit_cluster *cluster);
+/* Applies what changes with the wall clock. Call it before the first settling, and now and then. */
+int pl_fit_cluster_review(struct pl_fit_cluster *cluster, int64_t now_ns);
 /* NULL if there is no such Node. */
 struct pl_fit_node *pl_fit_cluster_node(const struct pl_fit_cluster *cluster, const char *name);
 /* A name that some pod gives as its node and that no Node has, or NULL. */

@@ -18,6 +18,7 @@ enum pl_fit_cause {
     PL_FIT_PINNED_ELSEWHERE,
     PL_FIT_VOLUME_AFFINITY,
     PL_FIT_NO_VOLUME,
+    PL_FIT_VOLUME_SIZE,
     PL_FIT_VOLUME_GONE,
     /* The measured layer. */
     PL_FIT_NO_REPORT,
@@ -27,6 +28,7 @@ enum pl_fit_cause {
     PL_FIT_INODES,
     PL_FIT_DRIVER_ABSENT,
     PL_FIT_SLOTS,
+    PL_FIT_CAPACITY,
     PL_FIT_CAUSE_COUNT,
 };
 #define PL_FIT_FIRST_MEASURED_CAUSE PL_FIT_NO_REPORT
@@ -38,9 +40,20 @@ enum pl_fit_freshness {
     PL_FIT_FRESHNESS_COUNT,
 };
 
+/* What a refusal remembers, where it does not rest on the present alone. */
+struct pl_fit_memory {
+    enum {
+        PL_FIT_NO_MEMORY,
+        PL_FIT_LAST_LIMIT,
+        PL_FIT_FAILED_ATTACH
+    } kind;
+    int32_t age_seconds; /* -1 if it is not known */
+};
+
 struct pl_fit_verdict {
     enum pl_fit_cause cause; /* the first that was found */
     bool unresolvable;       /* evicting other pods would not help */
+    struct pl_fit_memory memory;
 };
 
 struct pl_fit_finding {
@@ -50,6 +63,7 @@ struct pl_fit_finding {
     pl_amount needed;
     pl_amount left;
     pl_amount total;
+    struct pl_fit_memory memory;
 };
 
 /* Enough for every resource of a pod. Further findings are dropped. */

@@ -32,4 +32,5 @@ struct pl_fit_unchecked {
     const char *items[16];
 };
 
-struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *manifest);
+struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *manifest,
+                                                  const struct pl_fit_cluster *cluster);

@@ -8,6 +8,7 @@
 struct pl_fit_name {
     const char *text;
     bool is_csi_driver; /* a StorageClass's provisioner need not be one */
+    bool publishes_capacity;
 };
 
 /* The result lives as long as `names`, whose values take free(). NULL when memory runs out. */

@@ -22,8 +22,16 @@ struct pl_fit_attachment {
     const struct pl_fit_name *attacher;
     char *volume_name;           /* or NULL */
     struct pl_fit_volume volume; /* of one that has its volume inline */
+    bool attached;
+    int64_t refused_ns; /* see pl_attachment_refused_ns() */
     struct pl_fit_node *node;
     struct pl_fit_attachment *prev, *next;
+};
+
+/* An attach that failed for lack of slots, with no detach since. It outlives its attachment. */
+struct pl_fit_attach_refusal {
+    const struct pl_fit_name *driver;
+    int64_t refused_ns;
 };
 
 struct pl_fit_limit {
@@ -68,6 +76,7 @@ enum pl_fit_witness {
     PL_FIT_BY_ATTACHMENT = 1 << 1,
     PL_FIT_BY_IN_TREE_ATTACHMENT = 1 << 2, /* which the scheduler overlooks */
     PL_FIT_BY_REPORT = 1 << 3,
+    PL_FIT_AS_ATTACHED = 1 << 4, /* one of them says that it has got its slot */
 };
 #define PL_FIT_BY_API (PL_FIT_BY_POD | PL_FIT_BY_ATTACHMENT | PL_FIT_BY_IN_TREE_ATTACHMENT)
 
@@ -86,6 +95,8 @@ struct pl_fit_slots {
     struct pl_fit_slot_count upstream; /* as the scheduler counts */
     struct pl_fit_slot_count api;      /* all that the API's objects show */
     struct pl_fit_slot_count measured; /* with the report */
+    int64_t limit_seen_ns; /* when the measured limit last held, if the driver is away; or 0 */
+    int64_t refused_ns;    /* of the last attach that failed for lack of slots, or 0 */
 };
 
 struct pl_fit_totals {
@@ -116,6 +127,10 @@ struct pl_fit_node {
     struct pl_report *report;
     struct pl_fit_resident *residents;
     struct pl_fit_attachment *attachments;
+    struct pl_fit_attach_refusal *refusals;
+    size_t refusal_count;
+    struct pl_fit_capacity **capacities; /* those that reach it */
+    size_t capacity_count;
 };
 
 int pl_fit_node_facts_from_json(struct pl_table *names, const pl_json *object,

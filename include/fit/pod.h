@@ -62,4 +62,6 @@ int64_t pl_fit_pod_need(const struct pl_fit_pod *pod, unsigned roles);
 const char *pl_fit_namespace(const pl_json *object);
 /* "namespace/name", or NULL when memory runs out. */
 char *pl_fit_claim_key(const char *namespace, const char *name);
+/* Whether it is the key of what has this `namespace` and `name`. */
+bool pl_fit_claim_key_is(const char *key, const pl_json *reference);
 char *pl_fit_ephemeral_claim_key(const pl_json *pod, const pl_json *volume);

@@ -12,8 +12,10 @@ struct pl_fit_trial {
 
 static inline void pl_fit_refuse(struct pl_fit_trial *trial, struct pl_fit_finding finding)
 {
-    if (trial->verdict.cause == PL_FIT_FITS)
+    if (trial->verdict.cause == PL_FIT_FITS) {
         trial->verdict.cause = finding.cause;
+        trial->verdict.memory = finding.memory;
+    }
     trial->verdict.unresolvable |= finding.unresolvable;
     if (trial->findings && trial->findings->count < PL_FIT_MAX_FINDINGS)
         trial->findings->items[trial->findings->count++] = finding;
@@ -35,3 +37,5 @@ static inline bool pl_fit_is_refused(const struct pl_fit_trial *trial)
 void pl_fit_check_placement(struct pl_fit_trial *trial);
 /* VolumeBinding: see fit/binding.h. */
 void pl_fit_check_binding(struct pl_fit_trial *trial);
+/* The measured layer's sum of the claims: see fit/capacity.h. */
+void pl_fit_check_capacity(struct pl_fit_trial *trial);

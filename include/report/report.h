@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/json_builder.h"
 
@@ -18,6 +19,16 @@
 
 /* A figure that is not known, which is neither zero nor unlimited. */
 #define PL_REPORT_UNKNOWN INT64_C(-1)
+
+/* How long a failed attach keeps a node full. An attacher tries again within five minutes. */
+#define PL_ATTACH_REFUSAL_TTL_NS (10 * PL_MINUTE)
+#define PL_ATTACH_REFUSED_UNDATED INT64_MAX
+
+/* 0 is no refusal. */
+static inline bool pl_attach_refusal_holds(int64_t refused_ns, int64_t now_ns)
+{
+    return refused_ns && refused_ns > now_ns - PL_ATTACH_REFUSAL_TTL_NS;
+}
 
 enum pl_role {
     PL_ROLE_NODEFS = 1 << 0,  /* holds the kubelet's root, and so emptyDirs */
@@ -69,6 +80,7 @@ struct pl_report_driver {
     bool registered; /* false while the CSINode lacks it, as during a restart */
     int64_t limit;   /* PL_UNLIMITED if it advertises none; PL_REPORT_UNKNOWN if never seen */
     int64_t limit_last_seen_ns; /* while not registered: when `limit` last held. Otherwise 0 */
+    int64_t attach_refused_ns; /* when an attach failed for lack of slots, which leaves none free */
     int64_t reserved_slots;
     int64_t used_slots; /* more than volume_count if the list was cut to fit */
     int64_t free_slots; /* max(0, limit - reserved - used), or as `limit` if that is no number */

@@ -35,5 +35,8 @@ enum pl_volume_state pl_volume_state(struct pl_volume_evidence evidence);
 enum pl_volume_problem pl_volume_problem(struct pl_volume_evidence evidence, bool overdue);
 
 enum pl_attachment pl_attachment_from_json(const pl_json *volume_attachment);
+/* When the driver last refused to attach it for lack of slots: 0 if it did not, and
+ * PL_ATTACH_REFUSED_UNDATED if the error gives no time. */
+int64_t pl_attachment_refused_ns(const pl_json *volume_attachment);
 /* The name that Kubernetes gives the VolumeAttachment. NULL when memory runs out. */
 char *pl_attachment_name(const char *driver, const char *handle, const char *node_name);

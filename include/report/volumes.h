@@ -23,4 +23,4 @@ int pl_volumes_recall(struct pl_volumes *volumes, const struct pl_report *stored
 void pl_volumes_poll(struct pl_volumes *volumes);
 
 /* Adds each volume to its driver in the report, adding the driver if need be. */
-int pl_volumes_describe(const struct pl_volumes *volumes, struct pl_report *report);
+int pl_volumes_describe(struct pl_volumes *volumes, struct pl_report *report);

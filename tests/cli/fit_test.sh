@@ -73,6 +73,28 @@ test_reads_a_manifest_as_kubernetes_does() {
     assert_contains "$stdout" 'unbound immediate PersistentVolumeClaims (claim two-a: there is no storage class "dsik")'
 }
 
+test_sums_claims_and_heeds_a_failed_attach() {
+    try two-claims csi
+    assert_status 1
+    assert_contains "$stdout" "all of the pod's claims (disk: needs 120Gi, 100Gi of 100Gi left"
+    assert_contains "$stdout" 'attach slots (disk.test: needs 2, 0 of 25 left, short by 2; an attach failed)'
+
+    grep -v 'CSIStorageCapacity\|attachError' tests/cli/fit/csi.yaml >"$SCRATCH/cluster.yaml"
+    fit --pod tests/cli/fit/two-claims.yaml --cluster "$SCRATCH/cluster.yaml" -o json
+    assert_json "$stdout" '.nodes[0].fits and any(.notChecked[]; . == "volume capacity")'
+}
+
+test_names_a_claim_that_will_never_bind() {
+    try nodename node
+    assert_status 1
+    assert_contains "$stdout" 'Claim never holds the pod back: it waits for a scheduler'
+
+    sed '/nodeName/d; s|{name: never}|{name: never, annotations: {volume.kubernetes.io/selected-node: gone}}|' \
+        tests/cli/fit/nodename.yaml >"$SCRATCH/pinned.yaml"
+    fit --pod "$SCRATCH/pinned.yaml" -o json
+    assert_json "$stdout" '[.stuckClaims[] | .name, .cause] == ["never", "nodeGone"]'
+}
+
 test_warns_of_slips_that_the_api_server_accepts() {
     sed 's/1073741824/512m/; s/sizeLimit: 20Gi/{sizeLimit: Gi, medium: memory}/' "$WEB" >"$SCRATCH/web.yaml"
     fit --pod "$SCRATCH/web.yaml"
@@ -145,6 +167,7 @@ KUBECONFIG
 run_cases test_the_table_gives_the_figures test_upstream_sees_no_full_disk \
     test_exits_1_if_no_node_fits test_reads_files_as_windows_saves_them \
     test_reads_a_manifest_as_kubernetes_does test_warns_of_slips_that_the_api_server_accepts \
+    test_sums_claims_and_heeds_a_failed_attach test_names_a_claim_that_will_never_bind \
     test_names_the_file_the_place_and_the_cause test_checks_its_flags \
     test_an_answer_that_cannot_be_written_is_an_error test_prints_no_control_characters \
     test_the_extender_answers_nothing_before_it_has_synced

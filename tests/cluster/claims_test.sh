@@ -67,11 +67,37 @@ test_lists_pinned_claims_and_names_the_stuck() {
     assert_contains "$stderr" "unable to parse"
 }
 
+mounting() {
+    echo ".spec.volumes = [{name: \"v\", persistentVolumeClaim: {claimName: \"$1\"}}]
+        | main.volumeMounts = [{name: \"v\", mountPath: \"/v\"}]"
+}
+
+test_names_claims_that_hold_their_pods_back() {
+    create_claim unseen ''
+    create_claim cramped "$NODE"
+    create_claim waiting "$NODE"
+    create_pod direct true "$(mounting unseen) | .spec.nodeName = \"$NODE\""
+    create_pod large true "$(mounting cramped) | main.resources.requests.cpu = \"1000\""
+    create_pod small true "$(mounting waiting)"
+    wait_for_field pod/large '.status.conditions[0].reason' Unschedulable
+
+    capture "$PLIMSOLL" claims --repair --grace 0s -o json
+    assert_status 0
+    assert_equal "$(states <<<"$stdout")" "cramped=Blocked unseen=Blocked waiting=Waiting"
+    assert_json "$stdout" '[.claims[].cause] == ["nodeName", "noFit", null]'
+    assert_equal "$(pin_of cramped)" "$NODE"
+    capture "$PLIMSOLL" claims
+    assert_contains "$stderr" "cramped is blocked: it is pinned to node $NODE, where its pod no longer fits: Insufficient cpu"
+
+    capture "$PLIMSOLL" fit --pod <(kubectl get pod/large -o yaml) -o json
+    assert_json "$stdout" '[.stuckClaims[] | .name, .cause] == ["cramped", "noFit"]'
+}
+
 test_repair_unpins_only_the_stuck_and_frees_their_pods() {
     create_claim stuck gone-node '.metadata.annotations.note = "kept"'
     create_claim waiting "$NODE"
     create_bound_claim bound gone-node
-    create_pod user true '.spec.volumes = [{name: "v", persistentVolumeClaim: {claimName: "stuck"}}]'
+    create_pod user true "$(mounting stuck)"
     wait_for_field pod/user '.status.conditions[0].reason' Unschedulable
 
     capture "$PLIMSOLL" claims --repair --grace 0s -o json
@@ -147,6 +173,7 @@ test_portable_claims_leave_the_other_clusters_pin_in_place() {
 }
 
 run_side_by_side test_lists_pinned_claims_and_names_the_stuck \
+    test_names_claims_that_hold_their_pods_back \
     test_repair_unpins_only_the_stuck_and_frees_their_pods \
     test_repair_spares_what_changes_during_the_grace_period \
     test_repair_does_nothing_without_the_right_to_see_nodes \

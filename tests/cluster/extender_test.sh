@@ -26,12 +26,12 @@ create_reported_node() {
     wait_for_verdict "$1" "scratch(\"$(($2 + 1))Gi\")" false
 }
 
-# submit_burst SCHEDULER COUNT SIZE: the pods are gated, then all let go in the same instant.
+# submit_burst SCHEDULER COUNT JQ_FILTER: the pods are gated, then all let go in the same instant.
 submit_burst() {
     local i server urls=()
     server=$(kubectl config view -o 'jsonpath={.clusters[0].cluster.server}')
     for ((i = 0; i < $2; i++)); do
-        waiting_pod_json "$1-$i" "$1" "scratch(\"$3\") | .spec.schedulingGates = [{name: \"a.b/c\"}]"
+        waiting_pod_json "$1-$i" "$1" "$3 | .spec.schedulingGates = [{name: \"a.b/c\"}]"
         urls+=("$server/api/v1/namespaces/$NAMESPACE/pods/$1-$i")
     done >"$SCRATCH/burst.json"
     kubectl create -f "$SCRATCH/burst.json" >/dev/null
@@ -71,7 +71,7 @@ test_more_headroom_wins() {
 
 test_three_of_five_bind_and_the_rest_when_space_is_freed() {
     create_reported_node burst 10
-    submit_burst plimsoll 5 3Gi
+    submit_burst plimsoll 5 'scratch("3Gi")'
     wait_until prints '3 2' tally
     holds_for 2 prints '3 2' tally
 
@@ -81,14 +81,14 @@ test_three_of_five_bind_and_the_rest_when_space_is_freed() {
     echo "bound $((SECONDS - freed)) s after the report"
     assert_equal "$(field pods '[.items[].metadata.annotations["plimsoll.dev/woken-at"] | values] | length')" 2
 
-    submit_burst default-scheduler 5 3Gi
+    submit_burst default-scheduler 5 'scratch("3Gi")'
     wait_until prints '10 0' tally
 }
 
 test_a_burst_overfills_no_node_of_several() {
     create_reported_node left 10
     create_reported_node right 7
-    submit_burst plimsoll 12 3Gi
+    submit_burst plimsoll 12 'scratch("3Gi")'
     wait_until prints '5 7' tally
     assert_equal "$(field pods '[.items[].spec.nodeName | values] | sort | join(" ")')" \
         'left left left right right'
@@ -114,6 +114,59 @@ test_a_slot_that_only_the_report_knows_blocks_the_last_volume() {
     remove_pods control
     publish_report slots 50 ".status.csiDrivers = [$driver]"
     wait_for_node_of last slots
+}
+
+test_a_failed_attach_closes_the_node_until_a_detach() {
+    create_node crowded
+    create_csi_node crowded crowded.test 25
+    local name
+    for name in held refused next; do
+        create_volume "$name" "{\"csi\": {\"driver\": \"crowded.test\", \"volumeHandle\": \"$name\"}}"
+    done
+    create_attachment held crowded crowded.test '{attached: true}'
+    create_attachment refused crowded crowded.test \
+        '{attachError: {time: (now - 200 | todate), message: "rpc error: code = ResourceExhausted desc = full"}}'
+    wait_for_verdict crowded 'claim("next")' false
+
+    submit next plimsoll 'claim("next")'
+    wait_for_refusal next 'too few free attach slots; an attach failed'
+    assert_matches "$(field pod/next '.status.conditions[0].message')" 'failed [3-9]m ago'
+    kubectl delete volumeattachment held
+    wait_for_node_of next crowded
+}
+
+# publish_capacity NODE SIZE: for the case's own storage class.
+publish_capacity() {
+    kubectl apply -f - >/dev/null <<<"{apiVersion: storage.k8s.io/v1, kind: CSIStorageCapacity,
+        metadata: {name: $1}, storageClassName: $NAMESPACE, capacity: $2,
+        nodeTopology: {matchLabels: {pool: $1}}}"
+}
+
+# Nothing provisions these claims, so each stays pinned to the node that the scheduler chose.
+pins() {
+    field pvc '[.items[].metadata.annotations["volume.kubernetes.io/selected-node"] | values] | sort | join(" ")'
+}
+
+test_claims_are_summed_and_a_burst_overfills_no_pool() {
+    local node
+    kubectl create -f - <<<"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: pools.test},
+        spec: {storageCapacity: true}}"
+    kubectl create -f - <<<"{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NAMESPACE},
+        provisioner: pools.test, volumeBindingMode: WaitForFirstConsumer}"
+    for node in east west; do
+        create_node "$node" ".metadata.labels.pool = \"$node\""
+        create_csi_node "$node" pools.test 25
+        publish_capacity "$node" 100Gi
+    done
+
+    submit double plimsoll 'new_volume("a"; "60Gi") | new_volume("b"; "60Gi")'
+    wait_for_refusal double "too little storage for all of the pod's claims"
+    remove_pods double
+    submit_burst plimsoll 6 'new_volume("v"; "40Gi")'
+    wait_until prints 'east east west west' pins
+    holds_for 2 prints 'east east west west' pins
+    publish_capacity west 120Gi
+    wait_until prints 'east east west west west' pins
 }
 
 test_only_the_scheduler_may_call() {
@@ -184,5 +237,7 @@ run_cases test_three_of_five_bind_and_the_rest_when_space_is_freed
 run_side_by_side test_a_full_disk_that_looks_empty_is_avoided test_more_headroom_wins \
     test_a_burst_overfills_no_node_of_several \
     test_a_slot_that_only_the_report_knows_blocks_the_last_volume \
+    test_a_failed_attach_closes_the_node_until_a_detach \
+    test_claims_are_summed_and_a_burst_overfills_no_pool \
     test_only_the_scheduler_may_call test_fit_reads_the_live_cluster_and_a_saved_one_alike
 run_cases test_a_restart_forgets_neither_bound_nor_waiting_pods

@@ -117,6 +117,25 @@ test_a_volume_holds_one_slot_in_each_state() {
     wait_for_driver '[.usedSlots, .freeSlots, .volumes]' '[0,3,[]]'
 }
 
+test_a_failed_attach_leaves_no_slot_until_a_detach() {
+    start_driver full.test 25
+    create_volume held
+    create_volume refused
+    create_user holder held
+    create_user latecomer refused
+    attach held
+    wait_until attachment_of refused
+    kubectl patch volumeattachment "$(attachment_of refused)" --subresource status --type merge --patch \
+        "$(jq -n '.status.attachError = {time: (now | todate), message: "rpc error: code = ResourceExhausted desc = full"}')"
+    wait_for_driver '[.freeSlots, has("attachRefusedAt")]' '[0,true]'
+
+    kubectl delete pod latecomer
+    wait_for_volumes 'held mounted'
+    assert_equal "$(driver_field .freeSlots)" 0
+    kubectl delete pod holder
+    wait_for_driver '[.freeSlots, has("attachRefusedAt")]' '[25,false]'
+}
+
 test_a_block_volume_is_seen() {
     local device
     truncate --size 1M "$SCRATCH/disk"
@@ -179,5 +198,6 @@ test_a_restarting_driver_keeps_its_limit() {
 }
 
 run_side_by_side test_a_volume_holds_one_slot_in_each_state test_a_block_volume_is_seen \
+    test_a_failed_attach_leaves_no_slot_until_a_detach \
     test_a_driver_that_never_attaches_counts_claims_but_not_inline_volumes
 run_cases test_a_restarting_driver_keeps_its_limit test_a_mount_that_lost_its_attachment_is_flagged

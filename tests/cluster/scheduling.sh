@@ -73,12 +73,15 @@ call_extender() {
         --connect-to "::${EXTENDER#https://}" "https://kubernetes.default.svc/$1"
 }
 
-# waiting_pod_json NAME SCHEDULER [JQ_FILTER]: in the filter, `scratch(SIZE)` adds an emptyDir and
-# `claim(NAME)` a claim.
+# waiting_pod_json NAME SCHEDULER [JQ_FILTER]: in the filter, `scratch(SIZE)` adds an emptyDir,
+# `claim(NAME)` a claim, and `new_volume(NAME; SIZE)` a claim template of the class $NAMESPACE.
 waiting_pod_json() {
     pod_json "$1" 'sleep 3600' "
         def scratch(size): .spec.volumes += [{name: \"scratch\", emptyDir: {sizeLimit: size}}];
         def claim(name): .spec.volumes += [{name: name, persistentVolumeClaim: {claimName: name}}];
+        def new_volume(name; size): .spec.volumes += [{name: name, ephemeral: {volumeClaimTemplate: {spec: {
+            storageClassName: \"$NAMESPACE\", accessModes: [\"ReadWriteOnce\"],
+            resources: {requests: {storage: size}}}}}}];
         .spec.schedulerName = \"$2\" | .spec.nodeSelector.case = \"$NAMESPACE\" | ${3:-.}"
 }
 
@@ -110,6 +113,15 @@ create_volume() {
          spec: ($both + {volumeName: "\($namespace)-\($name)", resources: {requests: {storage: "1Gi"}}})}' |
         kubectl create -f - >/dev/null
     wait_for_field "pvc/$1" .status.phase Bound
+}
+
+# create_attachment VOLUME NODE DRIVER JQ_STATUS: for one that create_volume made.
+create_attachment() {
+    kubectl create -f - >/dev/null <<<"{apiVersion: storage.k8s.io/v1, kind: VolumeAttachment,
+        metadata: {name: $1},
+        spec: {attacher: $3, nodeName: $2, source: {persistentVolumeName: $NAMESPACE-$1}}}"
+    kubectl patch volumeattachment "$1" --subresource status --type merge \
+        --patch "$(jq -n "{status: $4}")" >/dev/null
 }
 
 # create_csi_node NODE DRIVER LIMIT [JQ_FILTER]

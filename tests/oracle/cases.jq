@@ -40,6 +40,11 @@ def bound_in($zone):
      | .metadata.annotations["pv.kubernetes.io/bind-completed"] = "yes");
 def allow($zone): .allowedTopologies = [{matchLabelExpressions: [{key: "zone", values: [$zone]}]}];
 
+def capacity($name; $figures; claims): volumes("capacity-\($name)"; [
+    class("csi.test"), (stored("CSIDriver"; "csi.test") | .spec.storageCapacity = true),
+    stored("CSIStorageCapacity"; "a") + {storageClassName: "c", nodeTopology: {}} + $figures, claims])
+    | .topic = "capacity";
+
 placement("cordoned"; cordon; .),
 placement("cordon-tolerated"; cordon; tolerate({key: "node.kubernetes.io/unschedulable", operator: "Exists"})),
 placement("cordon-before-taint"; cordon | taint("NoSchedule"); .),
@@ -82,4 +87,11 @@ volumes("topology-not-allowed"; [(class("csi.test") | allow("west")), claim("x";
   "reserved-for-another": (volume("v"; "2Gi") | .spec.claimRef = {namespace: "default", name: "z"})}
  | to_entries[] | volumes("volume-\(.key)"; [static, .value, claim("x"; "2Gi")])),
 volumes("one-volume-two-claims"; [static, volume("v"; "9Gi"), claim("x", "z"; "1Gi")]),
-volumes("smallest-volume-first"; [static, volume("v"; "9Gi"), volume("w"; "2Gi"), claim("x"; "5Gi"), claim("z"; "1Gi")])
+volumes("smallest-volume-first"; [static, volume("v"; "9Gi"), volume("w"; "2Gi"), claim("x"; "5Gi"), claim("z"; "1Gi")]),
+
+capacity("at"; {capacity: "100Gi"}; claim("x"; "100Gi")),
+capacity("over"; {capacity: "100Gi"}; claim("x"; "101Gi")),
+capacity("not-summed"; {capacity: "100Gi"}; claim("x", "z"; "60Gi")),
+capacity("largest-volume"; {capacity: "100Gi", maximumVolumeSize: "10Gi"}; claim("x"; "11Gi")),
+capacity("elsewhere"; {capacity: "100Gi", nodeTopology: {matchLabels: {zone: "west"}}}; claim("x"; "1Gi")),
+capacity("free-volume"; {capacity: "1Gi"}; volume("v"; "9Gi"), claim("x"; "9Gi"))

@@ -8,12 +8,14 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/flags.h"
+#include "cli/stuck_claims.h"
 #include "kube/claim.h"
 #include "kube/client.h"
 
 /* Long enough for a kubelet that is restarting to register its Node again. */
 #define DEFAULT_GRACE_NS (30 * PL_SECOND)
 #define MAX_NODE_NAME_BYTES 253
+#define PENDING "?fieldSelector=status.phase=Pending"
 
 enum {
     OUTPUT_TABLE,
@@ -24,21 +26,23 @@ enum state {
     BOUND,
     WAITING,
     DELETING,
+    BLOCKED,
     STUCK,
     REPAIRED
 };
 
 static const char *const state_names[] = {
     [BOUND] = "Bound", [WAITING] = "Waiting",   [DELETING] = "Deleting",
-    [STUCK] = "Stuck", [REPAIRED] = "Repaired",
+    [STUCK] = "Stuck", [REPAIRED] = "Repaired", [BLOCKED] = "Blocked",
 };
 
 struct pin {
     const pl_json *claim;
     const char *namespace;
     const char *name;
-    const char *node;
+    const char *node; /* "" for a blocked claim that is not pinned */
     enum state state;
+    const struct pl_fit_stuck_claim *blocker;
 };
 
 struct claims {
@@ -55,12 +59,14 @@ struct claims {
     pl_json *items;
     struct pin *pins; /* by node */
     size_t pin_count;
+    struct pl_fit_stuck_claims blockers;
     struct pl_error error;
 };
 
 static void claims_done(struct claims *claims)
 {
     free(claims->pins);
+    pl_fit_stuck_claims_done(&claims->blockers);
     pl_json_free(claims->items);
     pl_kube_free(claims->kube);
 }
@@ -71,7 +77,8 @@ static int parse_flags(struct claims *claims, int argc, char **argv)
     static const struct pl_usage_text usage = {
         .synopsis = "claims [FLAGS]",
         .description = "Lists the PersistentVolumeClaims that the scheduler pinned to a node.\n"
-                       "A claim is stuck if it has no volume yet and that node is gone.",
+                       "A claim is stuck if it has no volume yet and that node is gone.\n"
+                       "It is blocked if its pod has nodeName, or no longer fits that node.",
         .examples = "plimsoll claims -A\n"
                     "plimsoll claims -n shop --repair\n"
                     "plimsoll claims -n shop --portable | kubectl --context other apply -f -\n",
@@ -144,10 +151,48 @@ static int by_node(const void *a, const void *b)
     return strcmp(x->node, y->node) ?: strcmp(x->namespace, y->namespace) ?: strcmp(x->name, y->name);
 }
 
+static bool has_unbound_claims(const struct claims *claims)
+{
+    PL_JSON_FOREACH (claim, claims->items)
+        if (!pl_claim_has_volume(claim))
+            return true;
+    return false;
+}
+
+/* This takes more rights than the rest, which goes on without it. */
+static void find_blockers(struct claims *claims)
+{
+    PL_AUTO(pl_json_freep) pl_json *pods = NULL;
+    PL_AUTO(pl_freep)
+    char *path = claims->all_namespaces
+                     ? pl_kube_path("/api/v1/pods" PENDING)
+                     : pl_kube_path("/api/v1/namespaces/%s/pods" PENDING, claims->namespace);
+    struct pl_error error;
+
+    if (has_unbound_claims(claims) &&
+        (pl_kube_list(claims->kube, path, &pods, &error) < 0 ||
+         pl_read_stuck_claims(claims->kube, pods, claims->items, &claims->blockers, &error) < 0))
+        pl_warn("not looking for blocked claims: %s", error.text);
+}
+
+/* A node that is gone is left to mark_stuck(), which asks again before a repair. */
+static const struct pl_fit_stuck_claim *blocker_of(const struct claims *claims,
+                                                   const pl_json *claim)
+{
+    for (size_t i = 0; i < claims->blockers.count; i++) {
+        const struct pl_fit_stuck_claim *blocker = &claims->blockers.items[i];
+        if (pl_fit_claim_key_is(blocker->key, pl_json_at(claim, "metadata")) &&
+            !pl_text_equal(blocker->cause, "nodeGone"))
+            return blocker;
+    }
+    return NULL;
+}
+
 static int collect_pins(struct claims *claims)
 {
     PL_JSON_FOREACH (claim, claims->items) {
-        if (!pl_claim_selected_node(claim))
+        const struct pl_fit_stuck_claim *blocker = blocker_of(claims, claim);
+        if (!pl_claim_selected_node(claim) && !blocker)
             continue;
         struct pin *pin = PL_APPEND(claims->pins, claims->pin_count);
         if (!pin)
@@ -156,9 +201,11 @@ static int collect_pins(struct claims *claims)
             .claim = claim,
             .namespace = pl_json_string_or(claim, "metadata.namespace", ""),
             .name = pl_json_string_or(claim, "metadata.name", ""),
-            .node = pl_claim_selected_node(claim),
+            .node = pl_claim_selected_node(claim) ?: "",
+            .blocker = blocker,
             .state = pl_claim_is_deleting(claim)  ? DELETING
                      : pl_claim_has_volume(claim) ? BOUND
+                     : blocker                    ? BLOCKED
                                                   : WAITING,
         };
     }
@@ -287,6 +334,10 @@ static int print_pins_json(const struct claims *claims)
         pl_json_add_string(&json, "name", pin->name);
         pl_json_add_string(&json, "selectedNode", pin->node);
         pl_json_add_string(&json, "state", state_names[pin->state]);
+        if (pin->state == BLOCKED) {
+            pl_json_add_string(&json, "cause", pin->blocker->cause);
+            pl_json_add_string(&json, "message", pin->blocker->message);
+        }
         pl_json_close(&json);
     }
     return print_json(&json);
@@ -316,6 +367,9 @@ static int print_pins_table(const struct claims *claims)
                pin->name, state_names[pin->state], node, pin->state >= STUCK ? " (gone)" : "");
     }
     fflush(stdout);
+    for (const struct pin *pin = claims->pins; pin < claims->pins + claims->pin_count; pin++)
+        if (pin->state == BLOCKED)
+            pl_info("%s is blocked: %s", pin->blocker->key, pin->blocker->message);
     if (count_stuck(claims) > 0 && !claims->repair)
         pl_info("%zu stuck; --repair unpins them", count_stuck(claims));
     return 0;
@@ -323,6 +377,7 @@ static int print_pins_table(const struct claims *claims)
 
 static int report_pins(struct claims *claims)
 {
+    find_blockers(claims);
     int r = collect_pins(claims) ?: mark_stuck(claims);
     if (r < 0)
         return r;

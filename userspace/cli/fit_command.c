@@ -177,12 +177,14 @@ static int read_saved_cluster(struct fit *fit)
         return r;
     r = pl_fit_documents_load(documents, &fit->cluster, &fit->error);
     if (r == 0 && !has_nodes(&fit->cluster))
-        r = pl_fail(&fit->error, -EINVAL,
-                    "holds no Node; save one with: kubectl get -A -o yaml nodes,pods,pvc,pv,sc,"
-                    "csinodes,csidrivers,volumeattachments,nodestoragereports");
+        r = pl_fail(
+            &fit->error, -EINVAL,
+            "holds no Node; save one with: kubectl get -A -o yaml nodes,pods,pvc,pv,sc,"
+            "csinodes,csidrivers,csistoragecapacities,volumeattachments,nodestoragereports");
     if (r < 0)
         return pl_fit_file_fail(fit->cluster_path, r, &fit->error);
 
+    fit->cluster.capacity_is_unknown = pl_table_count(&fit->cluster.capacities) == 0;
     const char *absent = pl_fit_cluster_absent_node(&fit->cluster);
     if (absent)
         pl_warn("not counting the pods on nodes that the saved cluster lacks, such as \"%s\"",
@@ -195,7 +197,7 @@ static int read_live_cluster(struct fit *fit)
 {
     unsigned topics = 1U << PL_FIT_ABOUT_RESOURCES;
     if (fit->manifest.pod.mount_count > 0)
-        topics |= 1U << PL_FIT_ABOUT_VOLUMES;
+        topics |= 1U << PL_FIT_ABOUT_VOLUMES | 1U << PL_FIT_ABOUT_CAPACITY;
     if (fit->policy.layers != PL_FIT_UPSTREAM_ONLY)
         topics |= 1U << PL_FIT_ABOUT_REPORTS;
     return pl_fit_read_live(fit->kube, topics, &fit->cluster, &fit->error);
@@ -219,16 +221,26 @@ static int answer(struct fit *fit)
 {
     PL_AUTO(pl_fit_demand_done) struct pl_fit_demand demand = { 0 };
     PL_AUTO(pl_fit_ranking_done) struct pl_fit_ranking ranking = { 0 };
-    int r = pl_fit_cluster_settle(&fit->cluster);
+    PL_AUTO(pl_fit_stuck_claims_done) struct pl_fit_stuck_claims stuck = { 0 };
+    int64_t now_ns = pl_realtime_ns();
+    int r = pl_fit_cluster_review(&fit->cluster, now_ns) ?: pl_fit_cluster_settle(&fit->cluster);
     if (r == 0)
         r = pl_fit_demand_init(&fit->cluster, &fit->manifest.pod, fit->manifest.uid, &fit->policy,
                                &demand);
     if (r == 0)
-        r = pl_fit_rank_nodes(&fit->cluster, &demand, &fit->scoring, pl_realtime_ns(), &ranking);
+        r = pl_fit_rank_nodes(&fit->cluster, &demand, &fit->scoring, now_ns, &ranking)
+                ?: pl_fit_find_stuck_claims(&fit->cluster, &demand, now_ns, &stuck);
     if (r < 0)
         return r;
 
-    struct pl_fit_answer result = { &fit->manifest, &demand, &ranking, fit->cluster_path != NULL };
+    struct pl_fit_answer result = {
+        .manifest = &fit->manifest,
+        .demand = &demand,
+        .ranking = &ranking,
+        .stuck = &stuck,
+        .unchecked = pl_fit_manifest_unchecked(&fit->manifest, &fit->cluster),
+        .from_file = fit->cluster_path != NULL,
+    };
     r = fit->output == OUTPUT_JSON ? pl_fit_print_json(&result) : pl_fit_print_table(&result);
     if (r == 0 && (fflush(stdout) != 0 || ferror(stdout)))
         r = -errno;

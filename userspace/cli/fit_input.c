@@ -37,8 +37,8 @@ int pl_fit_read_file(const char *path, int64_t max_bytes, pl_json **ret_document
 }
 
 /* A page at a time: the pods of a large cluster would take gigabytes as JSON. */
-static int read_kind(struct pl_kube *kube, const struct pl_fit_kind *kind,
-                     struct pl_fit_cluster *cluster, struct pl_error *error)
+static int read_pages(struct pl_kube *kube, const struct pl_fit_kind *kind,
+                      struct pl_fit_cluster *cluster, struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *page = NULL;
     do {
@@ -60,16 +60,30 @@ static int read_kind(struct pl_kube *kube, const struct pl_fit_kind *kind,
     return 0;
 }
 
+int pl_fit_read_kind(struct pl_kube *kube, const struct pl_fit_kind *kind,
+                     struct pl_fit_cluster *cluster, struct pl_error *error)
+{
+    int r = read_pages(kube, kind, cluster, error);
+    if (r == -ENOENT && kind->topic == PL_FIT_ABOUT_REPORTS) {
+        pl_warn("this cluster has no %s resource; is Plimsoll installed?", kind->name);
+        return 0;
+    }
+    if (r == -EACCES && kind->topic == PL_FIT_ABOUT_CAPACITY) {
+        pl_warn("not checking the size of claims: %s", error->text);
+        cluster->capacity_is_unknown = true;
+        return 0;
+    }
+    return r < 0 ? pl_fail(error, r, "cannot list %s objects: %s", kind->name, error->text) : 0;
+}
+
 int pl_fit_read_live(struct pl_kube *kube, unsigned topics, struct pl_fit_cluster *cluster,
                      struct pl_error *error)
 {
     for (size_t i = 0; i < PL_FIT_KIND_COUNT; i++) {
         const struct pl_fit_kind *kind = &pl_fit_kinds[i];
-        int r = topics & 1U << kind->topic ? read_kind(kube, kind, cluster, error) : 0;
-        if (r == -ENOENT && kind->topic == PL_FIT_ABOUT_REPORTS)
-            pl_warn("this cluster has no %s resource; is Plimsoll installed?", kind->name);
-        else if (r < 0)
-            return pl_fail(error, r, "cannot list %s objects: %s", kind->name, error->text);
+        int r = topics & 1U << kind->topic ? pl_fit_read_kind(kube, kind, cluster, error) : 0;
+        if (r < 0)
+            return r;
     }
     return 0;
 }

@@ -26,6 +26,12 @@ static void add_findings(struct pl_json_builder *json, const struct pl_fit_rank 
             pl_json_add_integer(json, "left", pl_amount_clamp(finding->left));
             pl_json_add_integer(json, "total", pl_amount_clamp(finding->total));
         }
+        if (finding->memory.kind != PL_FIT_NO_MEMORY)
+            pl_json_add_string(json, "remembered",
+                               finding->memory.kind == PL_FIT_LAST_LIMIT ? "limit"
+                                                                         : "failedAttach");
+        if (finding->memory.kind != PL_FIT_NO_MEMORY && finding->memory.age_seconds >= 0)
+            pl_json_add_integer(json, "ageSeconds", finding->memory.age_seconds);
         pl_json_close(json);
     }
     pl_json_close(json);
@@ -92,9 +98,9 @@ int pl_fit_print_json(const struct pl_fit_answer *answer)
 
     if (policy->layers != PL_FIT_UPSTREAM_ONLY)
         pl_json_add_string(&json, "onStale", pl_fit_on_stale_names[policy->on_stale]);
-    struct pl_fit_unchecked unchecked = pl_fit_manifest_unchecked(answer->manifest);
+    pl_fit_add_stuck_claims(&json, answer->stuck);
     pl_json_open_array(&json, "notChecked");
-    for (const char **item = unchecked.items; *item; item++)
+    for (const char *const *item = answer->unchecked.items; *item; item++)
         pl_json_add_string(&json, NULL, *item);
 
     PL_AUTO(pl_freep) char *text = NULL;

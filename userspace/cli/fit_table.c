@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "cli/fit_output.h"
+#include "cli/stuck_claims.h"
 #include "fit/reason.h"
 
 #define HEADROOM_WIDTH 17
@@ -98,10 +99,11 @@ static int print_summary(const struct pl_fit_answer *answer, bool measured)
     putchar('\n');
     if (measured)
         print_report_note(answer);
+    if (pl_print_stuck_claims(answer->stuck) < 0)
+        return -ENOMEM;
 
-    struct pl_fit_unchecked unchecked = pl_fit_manifest_unchecked(answer->manifest);
-    for (const char **item = unchecked.items; *item; item++)
-        printf("%s%s", item == unchecked.items ? "Not checked: " : ", ", *item);
+    for (const char *const *item = answer->unchecked.items; *item; item++)
+        printf("%s%s", item == answer->unchecked.items ? "Not checked: " : ", ", *item);
     puts(".");
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fit/capacity.h"
 #include "fit/ledger.h"
 #include "fit/reason.h"
 #include "fit/score.h"
@@ -122,8 +123,8 @@ static int hold_only_choice(struct pl_extender *extender, const char *uid, struc
                                  now.monotonic_ns + LIKELY_TTL_NS);
 }
 
-static int follow_up(struct pl_extender *extender, const struct pl_offer *offer, const char *uid,
-                     struct pl_moment now)
+static int follow_up(struct pl_extender *extender, const struct pl_offer *offer,
+                     const struct pl_fit_demand *demand, const char *uid, struct pl_moment now)
 {
     struct pl_fit_node *last_passed = NULL;
     size_t passed = 0;
@@ -140,7 +141,22 @@ static int follow_up(struct pl_extender *extender, const struct pl_offer *offer,
         return 0;
     }
     pl_waiters_remove(&extender->waiters, uid);
+    if (uid && pl_fit_capacity_assume(&extender->cluster, &demand->claims, now.monotonic_ns) < 0)
+        return -ENOMEM;
     return passed == 1 ? hold_only_choice(extender, uid, last_passed, now) : 0;
+}
+
+/* The scheduler has seen every claim of the pod. Our watch may be a moment behind, and a claim that
+ * passed unseen would pass unreserved. An error makes the scheduler try again soon. */
+static int check_claims_are_known(struct pl_extender *extender, const struct pl_fit_pod *pod,
+                                  struct pl_error *error)
+{
+    for (size_t i = 0; i < pod->mount_count; i++) {
+        const char *key = pod->mounts[i].claim;
+        if (key && !pl_fit_catalog_get(&extender->cluster.catalog, PL_FIT_CLAIMS, key, 0))
+            return pl_fail(error, -EAGAIN, "the watch has not shown claim %s yet", key);
+    }
+    return 0;
 }
 
 int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, bool may_bind,
@@ -157,6 +173,8 @@ int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, boo
         pl_fit_ledger_release(&extender->cluster, resident);
 
     int r = prepare(extender, offer, &pod, &demand, error);
+    if (r == 0 && uid)
+        r = check_claims_are_known(extender, &pod, error);
     if (r == 0 && may_bind && uid)
         r = pl_fit_ledger_admit(&extender->cluster, offer->pod, now.monotonic_ns, &resident, error);
     if (r < 0)
@@ -164,7 +182,7 @@ int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, boo
     for (size_t i = 0; i < offer->count; i++)
         offer->candidates[i].verdict =
             pl_fit_check(&demand, node_at(offer, i), now.realtime_ns, NULL);
-    r = follow_up(extender, offer, uid, now);
+    r = follow_up(extender, offer, &demand, uid, now);
     return r < 0 ? pl_fail(error, r, "%m") : 0;
 }
 
@@ -200,6 +218,7 @@ static int reserve(struct pl_extender *extender, const struct pl_bind_request *r
     int r = demand_of(extender, &resident->pod, &demand, error);
     if (r < 0)
         return r;
+    pl_fit_claims_done(&demand.claims); /* they have their volumes, even if the watch is behind */
     struct pl_fit_node *node = pl_fit_cluster_node(cluster, request->node);
     if (!node)
         return pl_fail(error, -ENOENT, "no node is named %s", request->node);
@@ -236,7 +255,9 @@ void pl_extender_tick(struct pl_extender *extender, struct pl_moment now, pl_wak
                       void *context)
 {
     pl_fit_ledger_expire(&extender->cluster, now.monotonic_ns);
-    if (pl_fit_cluster_settle(&extender->cluster) < 0)
+    pl_fit_capacity_expire(&extender->cluster, now.monotonic_ns);
+    if (pl_fit_cluster_review(&extender->cluster, now.realtime_ns) < 0 ||
+        pl_fit_cluster_settle(&extender->cluster) < 0)
         return;
     pl_waiters_wake(&extender->waiters,
                     (struct pl_wake_round){ &extender->cluster, &extender->policy, now,

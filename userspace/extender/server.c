@@ -42,7 +42,7 @@ static bool is_ready(const struct pl_extender_server *server, struct pl_http_req
 static void reply_failure(struct pl_http_request *request, int code, const struct pl_error *error)
 {
     pl_warn("refused a call: %s", error->text);
-    pl_http_reply_text(request, code == -ENOMEM ? 500 : 400, error->text);
+    pl_http_reply_text(request, code == -ENOMEM ? 500 : code == -EAGAIN ? 503 : 400, error->text);
 }
 
 /* Replies itself if it does not. */

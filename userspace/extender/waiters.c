@@ -113,11 +113,15 @@ void pl_waiters_done(struct pl_waiters *waiters)
 static void look_for_room(struct pl_waiter *waiter, const struct pl_fit_demand *demand,
                           const struct pl_wake_round *round)
 {
+    uint64_t capacity_changed_at =
+        demand->claims.count > 0 ? round->cluster->capacity_changed_at : 0;
     for (size_t word = 0; word < waiter->word_count; word++) {
         for (uint64_t bits = waiter->refused_by[word]; bits; bits &= bits - 1) {
             size_t index = word * WORD_BITS + (size_t)__builtin_ctzll(bits);
             const struct pl_fit_place *place = &round->cluster->places[index];
-            if (place->changed_at <= waiter->checked_version || !place->node ||
+            bool has_changed = place->changed_at > waiter->checked_version ||
+                               capacity_changed_at > waiter->checked_version;
+            if (!has_changed || !place->node ||
                 pl_fit_check(demand, place->node, round->now.realtime_ns, NULL).cause !=
                     PL_FIT_FITS)
                 continue;

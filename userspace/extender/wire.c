@@ -263,6 +263,8 @@ static void put_failed(struct writer *writer, const struct pl_offer *offer, bool
         put_name(writer, offer, it);
         put(writer, ":\"");
         put(writer, pl_fit_cause_reason(it->verdict.cause));
+        if (it->verdict.memory.kind != PL_FIT_NO_MEMORY)
+            put(writer, pl_fit_memory_text(it->verdict.memory).text);
         put(writer, "\"");
         separator = ",";
     }

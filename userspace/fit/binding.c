@@ -1,17 +1,13 @@
 #include "fit/binding.h"
 
 #include "base/array.h"
+#include "base/number.h"
 #include "base/text.h"
+#include "fit/capacity.h"
 #include "fit/trial.h"
 #include "kube/selector.h"
 
 /* ---- Free volumes ---- */
-
-static bool is_reserved_for(const pl_json *reference, const char *key)
-{
-    const char *rest = pl_text_after(key, pl_json_string_or(reference, "namespace", ""));
-    return pl_text_equal(pl_text_after(rest, "/"), pl_json_string_or(reference, "name", ""));
-}
 
 static bool would_do(const struct pl_fit_entry *volume, const char *key,
                      const struct pl_fit_entry *claim)
@@ -26,7 +22,7 @@ static bool would_do(const struct pl_fit_entry *volume, const char *key,
                        pl_json_string_or(wanted, "volumeMode", "Filesystem")))
         return false;
     if (reference)
-        return is_reserved_for(reference, key);
+        return pl_fit_claim_key_is(key, reference);
     PL_JSON_FOREACH (mode, pl_json_at(wanted, "accessModes"))
         if (!pl_values_include(pl_json_at(offered, "accessModes"), pl_json_string(mode, "")))
             return false;
@@ -57,10 +53,11 @@ static int find_candidates(const struct pl_fit_catalog *catalog, struct pl_fit_c
 }
 
 bool pl_fit_has_free_volume(struct pl_fit_catalog *catalog, const char *key,
-                            const struct pl_fit_entry *claim)
+                            const struct pl_fit_entry *claim, bool reserved_only)
 {
     for (const struct pl_fit_entry *volume = catalog->free_volumes; volume; volume = volume->next)
-        if (would_do(volume, key, claim))
+        if ((!reserved_only || pl_json_at(volume->object, "spec.claimRef")) &&
+            would_do(volume, key, claim))
             return true;
     return false;
 }
@@ -85,6 +82,11 @@ static int add_claim(struct pl_fit_catalog *catalog, const char *key, struct pl_
     else
         claim.class = pl_fit_catalog_get(catalog, PL_FIT_CLASSES, claim.claim->class_name, 0);
     if (!(claim.volume && claim.volume->topology) && !(claim.class && claim.class->waits_for_pod))
+        return 0;
+    claim.needs_capacity = claim.class && !claim.class->volume.in_tree &&
+                           claim.class->volume.driver->publishes_capacity &&
+                           claim.claim->bytes > 0 && !claim.claim->volume_name;
+    if (catalog->storage_only && !claim.needs_capacity)
         return 0;
 
     struct pl_fit_claim *slot = PL_APPEND(claims->items, claims->count);
@@ -169,6 +171,20 @@ static void check_bound_claims(struct pl_fit_trial *trial)
     }
 }
 
+static bool could_make(const struct pl_fit_capacity *capacity, const struct pl_fit_claim *claim)
+{
+    return pl_text_equal(capacity->class_name, claim->claim->class_name) &&
+           claim->claim->bytes <= capacity->max_volume_bytes;
+}
+
+static bool has_capacity_for(const struct pl_fit_node *node, const struct pl_fit_claim *claim)
+{
+    for (size_t i = 0; i < node->capacity_count; i++)
+        if (could_make(node->capacities[i], claim))
+            return true;
+    return !claim->needs_capacity;
+}
+
 /* As in the scheduler, the first claim that cannot be provisioned decides. */
 static void check_unbound_claims(struct pl_fit_trial *trial)
 {
@@ -181,6 +197,10 @@ static void check_unbound_claims(struct pl_fit_trial *trial)
         if (!claim->class->provisions ||
             !pl_topology_allows(claim->class->topology, trial->node->facts.labels)) {
             pl_fit_refuse_outright(trial, PL_FIT_NO_VOLUME, pl_fit_claim_name(claim->key));
+            return;
+        }
+        if (!has_capacity_for(trial->node, claim)) {
+            pl_fit_refuse_outright(trial, PL_FIT_VOLUME_SIZE, pl_fit_claim_name(claim->key));
             return;
         }
     }
@@ -196,4 +216,56 @@ void pl_fit_check_binding(struct pl_fit_trial *trial)
         check_unbound_claims(trial);
     if (trial->demand->volume_is_gone)
         pl_fit_refuse_outright(trial, PL_FIT_VOLUME_GONE, NULL);
+}
+
+/* ---- All of the claims together ---- */
+
+static pl_amount room_in(const struct pl_fit_capacity *capacity, const struct pl_fit_claim *claim)
+{
+    return (pl_amount)capacity->bytes - capacity->reserved_bytes - claim->assumed_bytes;
+}
+
+static struct pl_fit_capacity *best_for(const struct pl_fit_node *node,
+                                        const struct pl_fit_claim *claim)
+{
+    struct pl_fit_capacity *best = NULL;
+    for (size_t i = 0; i < node->capacity_count; i++) {
+        struct pl_fit_capacity *it = node->capacities[i];
+        if (could_make(it, claim) && (!best || room_in(it, claim) - it->trial_bytes >
+                                                   room_in(best, claim) - best->trial_bytes))
+            best = it;
+    }
+    return best;
+}
+
+/* The largest claim goes first, each to the capacity with the most room. One that is pinned to a
+ * node has been charged there already. */
+void pl_fit_check_capacity(struct pl_fit_trial *trial)
+{
+    const struct pl_fit_claims *claims = &trial->demand->claims;
+    const struct pl_fit_node *node = trial->node;
+    choose_volumes(claims, node);
+    for (size_t i = 0; i < node->capacity_count; i++)
+        node->capacities[i]->trial_bytes = 0;
+
+    for (size_t i = claims->count; i-- > 0;) {
+        const struct pl_fit_claim *claim = &claims->items[i];
+        const struct pl_fit_provision *own = claim->provision;
+        if (!claim->needs_capacity || claim->chosen || (own && own->node_name))
+            continue;
+        struct pl_fit_capacity *capacity = best_for(node, claim);
+        pl_amount needed = (pl_amount)claim->claim->bytes + (capacity ? capacity->trial_bytes : 0);
+        pl_amount left = capacity ? room_in(capacity, claim) : 0;
+        pl_amount total = capacity ? capacity->bytes : 0;
+        if (!capacity || needed > left) {
+            pl_fit_refuse(trial, (struct pl_fit_finding){ .cause = PL_FIT_CAPACITY,
+                                                          .unresolvable = true,
+                                                          .subject = claim->claim->class_name,
+                                                          .needed = needed,
+                                                          .left = left,
+                                                          .total = total });
+            return;
+        }
+        capacity->trial_bytes = pl_amount_clamp(needed);
+    }
 }

@@ -3,6 +3,8 @@
 #include <utlist.h>
 
 #include "base/array.h"
+#include "fit/capacity.h"
+#include "fit/slots.h"
 #include "fit/totals.h"
 
 static void node_free(void *value)
@@ -12,6 +14,8 @@ static void node_free(void *value)
     pl_fit_totals_done(&node->totals);
     pl_report_free(node->report);
     free(node->csi.limits);
+    free(node->capacities);
+    free(node->refusals);
     free(node);
 }
 
@@ -36,6 +40,7 @@ void pl_fit_cluster_done(struct pl_fit_cluster *cluster)
     pl_table_clear(&cluster->residents, resident_free);
     pl_table_clear(&cluster->attachments, pl_fit_attachment_free);
     pl_table_clear(&cluster->nodes, node_free);
+    pl_fit_capacity_done(cluster);
     pl_fit_catalog_done(&cluster->catalog);
     pl_table_clear(&cluster->names, free);
     free(cluster->places);
@@ -132,6 +137,16 @@ void pl_fit_cluster_forget(struct pl_fit_cluster *cluster, const char *uid)
     resident_free(resident);
 }
 
+int pl_fit_cluster_review(struct pl_fit_cluster *cluster, int64_t now_ns)
+{
+    for (size_t i = 0; i < cluster->place_count; i++) {
+        struct pl_fit_node *node = cluster->places[i].node;
+        if (node && pl_fit_expire_attach_refusals(node, now_ns))
+            pl_fit_cluster_touch(cluster, node);
+    }
+    return 0;
+}
+
 static int settle_place(struct pl_fit_cluster *cluster, struct pl_fit_place *place)
 {
     struct pl_fit_node *node = place->node;
@@ -154,6 +169,8 @@ int pl_fit_cluster_settle(struct pl_fit_cluster *cluster)
         if (place->node && place->changed_at > cluster->version && settle_place(cluster, place) < 0)
             return -ENOMEM;
     }
+    if (cluster->capacity_changed_at > cluster->version)
+        pl_fit_capacity_settle(cluster);
     cluster->version++;
     cluster->unsettled = false;
     cluster->catalog.outdated = 0;

@@ -4,6 +4,8 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "fit/capacity.h"
+#include "fit/stuck.h"
 
 #define RESOURCE_GROUP_MAX 253
 
@@ -148,9 +150,12 @@ static int screen_binding(const struct screening *it)
     bool waits_for_pod = class && class->waits_for_pod && !claim->volume_name;
     bool binds_itself =
         claim->planned && ((class && class->provisions) ||
-                           pl_fit_has_free_volume(it->catalog, it->mount->claim, claim));
+                           pl_fit_has_free_volume(it->catalog, it->mount->claim, claim, false));
     if (!waits_for_pod && !binds_itself)
         return refuse_unbound(it, class);
+    if (pl_fit_waits_in_vain(it->catalog, it->demand->pod, it->mount->claim))
+        return refuse(it->demand,
+                      strdup("pod has nodeName, so its WaitForFirstConsumer claims never bind"));
 
     const char **selected = &it->demand->selected_node;
     if (claim->selected_node)
@@ -214,6 +219,7 @@ int pl_fit_demand_init(struct pl_fit_cluster *cluster, const struct pl_fit_pod *
         pl_fit_demand_done(&demand);
         return -ENOMEM;
     }
+    pl_fit_capacity_describe(cluster, &demand.claims);
     *ret = demand;
     return 0;
 }

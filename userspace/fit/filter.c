@@ -1,5 +1,6 @@
 #include "fit/filter.h"
 
+#include "base/clock.h"
 #include "base/number.h"
 #include "fit/slots.h"
 #include "fit/trial.h"
@@ -7,10 +8,14 @@
 static void refuse_shortage(struct pl_fit_trial *trial, enum pl_fit_cause cause,
                             const char *subject, pl_amount needed, pl_amount left, pl_amount total)
 {
-    /* The scheduler never calls a count of pods or volumes hopeless. */
-    bool is_count = cause == PL_FIT_TOO_MANY_PODS || cause == PL_FIT_VOLUME_COUNT;
-    pl_fit_refuse(trial, (struct pl_fit_finding){ cause, !is_count && needed > total, subject,
-                                                  needed, left, total });
+    /* The scheduler never calls a count of pods hopeless. */
+    bool is_count = cause == PL_FIT_TOO_MANY_PODS;
+    pl_fit_refuse(trial, (struct pl_fit_finding){ .cause = cause,
+                                                  .unresolvable = !is_count && needed > total,
+                                                  .subject = subject,
+                                                  .needed = needed,
+                                                  .left = left,
+                                                  .total = total });
 }
 
 /* Asking for nothing passes even where the node is overcommitted. */
@@ -57,14 +62,17 @@ static int64_t count_new_volumes(const struct pl_fit_node *node,
 
 static void check_slot_count(struct pl_fit_trial *trial, enum pl_fit_cause cause,
                              const struct pl_fit_driver_demand *wanted,
-                             struct pl_fit_slot_count slots, unsigned witnesses)
+                             struct pl_fit_slot_count slots, unsigned witnesses,
+                             struct pl_fit_memory memory)
 {
     int64_t left = slots.limit - slots.used;
     if ((int64_t)wanted->count <= left)
         return;
     int64_t needed = count_new_volumes(trial->node, wanted, witnesses);
+    bool is_hopeless = cause == PL_FIT_SLOTS && needed > slots.limit;
     if (needed > 0 && needed > left)
-        refuse_shortage(trial, cause, wanted->driver->text, needed, left, slots.limit);
+        pl_fit_refuse(trial, (struct pl_fit_finding){ cause, is_hopeless, wanted->driver->text,
+                                                      needed, left, slots.limit, memory });
 }
 
 /* The scheduler counts a pod's volume twice where only an attachment holds it, and so do we. */
@@ -74,7 +82,8 @@ static void check_volume_limits(struct pl_fit_trial *trial)
         const struct pl_fit_driver_demand *wanted = &trial->demand->drivers[i];
         const struct pl_fit_slots *slots = pl_fit_slots_of(trial->node, wanted->driver);
         if (slots)
-            check_slot_count(trial, PL_FIT_VOLUME_COUNT, wanted, slots->upstream, PL_FIT_BY_POD);
+            check_slot_count(trial, PL_FIT_VOLUME_COUNT, wanted, slots->upstream, PL_FIT_BY_POD,
+                             (struct pl_fit_memory){ 0 });
     }
 }
 
@@ -104,19 +113,39 @@ static void check_disk(struct pl_fit_trial *trial, const struct pl_fit_disk *dis
                         disk->headroom_inodes, disk->inodes);
 }
 
+static int32_t age_seconds(int64_t then_ns, int64_t now_ns)
+{
+    if (then_ns == PL_ATTACH_REFUSED_UNDATED)
+        return -1;
+    return (int32_t)pl_min(pl_max(0, now_ns / PL_SECOND - then_ns / PL_SECOND), INT32_MAX);
+}
+
 static void check_driver(struct pl_fit_trial *trial, const struct pl_fit_driver_demand *wanted,
-                         bool fresh)
+                         bool fresh, int64_t now_ns)
 {
     const struct pl_fit_slots *slots = pl_fit_slots_of(trial->node, wanted->driver);
     struct pl_fit_slot_count count = { .limit = PL_REPORT_UNKNOWN };
     if (slots)
         count = fresh ? slots->measured : slots->api;
+    if (count.limit == PL_REPORT_UNKNOWN) {
+        if (wanted->driver->is_csi_driver && count_new_volumes(trial->node, wanted, 0) > 0)
+            pl_fit_refuse_outright(trial, PL_FIT_DRIVER_ABSENT, wanted->driver->text);
+        return;
+    }
 
-    if (count.limit != PL_REPORT_UNKNOWN)
-        check_slot_count(trial, PL_FIT_SLOTS, wanted, count,
-                         PL_FIT_BY_API | (fresh ? PL_FIT_BY_REPORT : 0));
-    else if (wanted->driver->is_csi_driver && count_new_volumes(trial->node, wanted, 0) > 0)
-        pl_fit_refuse_outright(trial, PL_FIT_DRIVER_ABSENT, wanted->driver->text);
+    unsigned witnesses = PL_FIT_BY_API | (fresh ? PL_FIT_BY_REPORT : 0);
+    struct pl_fit_memory memory = { 0 };
+    if (pl_attach_refusal_holds(slots->refused_ns, now_ns)) {
+        count.limit = count.used =
+            count.limit == PL_UNLIMITED ? pl_max(count.used, 1) : count.limit;
+        witnesses = PL_FIT_AS_ATTACHED;
+        memory =
+            (struct pl_fit_memory){ PL_FIT_FAILED_ATTACH, age_seconds(slots->refused_ns, now_ns) };
+    } else if (slots->limit_seen_ns) {
+        memory =
+            (struct pl_fit_memory){ PL_FIT_LAST_LIMIT, age_seconds(slots->limit_seen_ns, now_ns) };
+    }
+    check_slot_count(trial, PL_FIT_SLOTS, wanted, count, witnesses, memory);
 }
 
 static bool needs_slots(const struct pl_fit_demand *demand)
@@ -134,6 +163,8 @@ static void check_measured(struct pl_fit_trial *trial, int64_t now_ns)
     const struct pl_fit_disks *disks = pl_fit_disks(trial->node, freshness);
     bool needs_disk = demand->need_bytes[PL_ROLE_NODEFS | PL_ROLE_IMAGEFS] > 0;
 
+    if (demand->claims.count > 0)
+        pl_fit_check_capacity(trial);
     if (freshness != PL_FIT_FRESH && demand->policy->on_stale == PL_FIT_REFUSE) {
         if (needs_disk || needs_slots(demand))
             pl_fit_refuse_outright(trial, PL_FIT_NO_REPORT, NULL);
@@ -144,7 +175,7 @@ static void check_measured(struct pl_fit_trial *trial, int64_t now_ns)
     for (size_t i = 0; i < disks->count; i++)
         check_disk(trial, &disks->items[i]);
     for (size_t i = 0; i < demand->driver_count; i++)
-        check_driver(trial, &demand->drivers[i], freshness == PL_FIT_FRESH);
+        check_driver(trial, &demand->drivers[i], freshness == PL_FIT_FRESH, now_ns);
 }
 
 struct pl_fit_verdict pl_fit_check(const struct pl_fit_demand *demand,

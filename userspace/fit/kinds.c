@@ -3,7 +3,9 @@
 #include <utlist.h>
 
 #include "base/text.h"
-#include "fit/cluster.h"
+#include "fit/capacity.h"
+#include "fit/slots.h"
+#include "report/volume.h"
 
 static struct pl_fit_node *edit_known_node(struct pl_fit_cluster *cluster, const char *name)
 {
@@ -20,10 +22,13 @@ static int put_node(struct pl_fit_cluster *cluster, const struct pl_fit_key *key
     int r = node ? pl_fit_node_facts_from_json(&cluster->names, object, &facts, error) : -ENOMEM;
     if (r < 0)
         return r;
+    bool is_relabelled = !node->exists || !pl_json_equal(node->facts.labels, facts.labels);
     pl_fit_node_facts_done(&node->facts);
     node->facts = facts;
     node->exists = true;
-    return 0;
+    r = is_relabelled ? pl_fit_capacity_match(cluster, node) : 0;
+    node->exists = r == 0;
+    return r;
 }
 
 static void remove_node(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
@@ -110,9 +115,23 @@ static int put_pod(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
                : house_pod(cluster, key->uid, pl_json_string_or(object, "spec.nodeName", ""), &pod);
 }
 
-static void remove_attachment(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
+/* Follows an attachment from one state to the next. One that is new or gone is zeroed. */
+static int follow_attachment(struct pl_fit_node *node, const struct pl_fit_name *driver,
+                             const struct pl_fit_attachment *before,
+                             const struct pl_fit_attachment *after)
 {
-    struct pl_fit_attachment *attachment = pl_table_remove(&cluster->attachments, key->name);
+    if (after->refused_ns && after->refused_ns != before->refused_ns)
+        return pl_fit_note_attach_refusal(node, driver, after->refused_ns);
+    bool detached = before->attached && !after->attached;
+    bool got_through = before->refused_ns && after->attached;
+    bool cannot_expire = before->refused_ns == PL_ATTACH_REFUSED_UNDATED && !after->refused_ns;
+    return detached || got_through || cannot_expire ? pl_fit_note_attach_refusal(node, driver, 0)
+                                                    : 0;
+}
+
+static void drop_attachment(struct pl_fit_cluster *cluster, const char *name)
+{
+    struct pl_fit_attachment *attachment = pl_table_remove(&cluster->attachments, name);
     if (!attachment)
         return;
     pl_fit_cluster_touch(cluster, attachment->node);
@@ -120,9 +139,21 @@ static void remove_attachment(struct pl_fit_cluster *cluster, const struct pl_fi
     pl_fit_attachment_free(attachment);
 }
 
-static int read_attachment(struct pl_fit_cluster *cluster, const pl_json *spec,
+static void remove_attachment(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
+{
+    const struct pl_fit_attachment *attachment = pl_table_get(&cluster->attachments, key->name);
+    if (attachment)
+        follow_attachment(attachment->node, attachment->attacher, attachment,
+                          &(struct pl_fit_attachment){ 0 });
+    drop_attachment(cluster, key->name);
+}
+
+static int read_attachment(struct pl_fit_cluster *cluster, const pl_json *object,
                            struct pl_fit_attachment *attachment)
 {
+    const pl_json *spec = pl_json_at(object, "spec");
+    attachment->attached = pl_json_is_true(object, "status.attached");
+    attachment->refused_ns = pl_attachment_refused_ns(object);
     attachment->attacher =
         pl_fit_driver_name(&cluster->names, pl_json_string_or(spec, "attacher", ""));
     attachment->node = pl_fit_cluster_edit_node(cluster, pl_json_string_or(spec, "nodeName", ""));
@@ -138,17 +169,19 @@ static int put_attachment(struct pl_fit_cluster *cluster, const struct pl_fit_ke
                           const pl_json *object, struct pl_error *error)
 {
     (void)error;
-    remove_attachment(cluster, key);
+    const struct pl_fit_attachment *known = pl_table_get(&cluster->attachments, key->name);
+    const struct pl_fit_attachment before = known ? *known : (struct pl_fit_attachment){ 0 };
+    drop_attachment(cluster, key->name);
     struct pl_fit_attachment *attachment = calloc(1, sizeof(*attachment));
     if (!attachment)
         return -ENOMEM;
-    if (read_attachment(cluster, pl_json_at(object, "spec"), attachment) < 0 ||
+    if (read_attachment(cluster, object, attachment) < 0 ||
         !pl_table_add(&cluster->attachments, key->name, attachment)) {
         pl_fit_attachment_free(attachment);
         return -ENOMEM;
     }
     DL_APPEND(attachment->node->attachments, attachment);
-    return 0;
+    return follow_attachment(attachment->node, attachment->attacher, &before, attachment);
 }
 
 static int put_claim(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
@@ -158,13 +191,15 @@ static int put_claim(struct pl_fit_cluster *cluster, const struct pl_fit_key *ke
     if (!claim)
         return -ENOMEM;
     return pl_fit_catalog_put(&cluster->catalog, &cluster->names, PL_FIT_CLAIMS, claim, object,
-                              error);
+                              error)
+               ?: pl_fit_capacity_follow(cluster, claim);
 }
 
 static void remove_claim(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
 {
     PL_AUTO(pl_freep) char *claim = pl_fit_claim_key(key->namespace, key->name);
     pl_fit_catalog_remove(&cluster->catalog, PL_FIT_CLAIMS, claim);
+    pl_fit_capacity_follow(cluster, claim);
 }
 
 static int put_volume(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
@@ -194,16 +229,20 @@ static void remove_class(struct pl_fit_cluster *cluster, const struct pl_fit_key
 static int put_driver(struct pl_fit_cluster *cluster, const struct pl_fit_key *key,
                       const pl_json *object, struct pl_error *error)
 {
-    (void)object;
     (void)error;
-    return pl_fit_driver_name(&cluster->names, key->name) ? 0 : -ENOMEM;
+    struct pl_fit_name *driver = pl_fit_driver_name(&cluster->names, key->name);
+    if (!driver)
+        return -ENOMEM;
+    driver->publishes_capacity = pl_json_is_true(object, "spec.storageCapacity");
+    return 0;
 }
 
 /* A driver that is uninstalled stays a driver, and is absent from every node. */
 static void remove_driver(struct pl_fit_cluster *cluster, const struct pl_fit_key *key)
 {
-    (void)cluster;
-    (void)key;
+    struct pl_fit_name *driver = pl_table_get(&cluster->names, key->name);
+    if (driver)
+        driver->publishes_capacity = false;
 }
 
 #define CORE "/api/v1/"
@@ -222,6 +261,8 @@ const struct pl_fit_kind pl_fit_kinds[PL_FIT_KIND_COUNT] = {
     { "CSIDriver", STORAGE "csidrivers", PL_FIT_ABOUT_VOLUMES, put_driver, remove_driver },
     { "VolumeAttachment", STORAGE "volumeattachments", PL_FIT_ABOUT_VOLUMES, put_attachment,
       remove_attachment },
+    { "CSIStorageCapacity", STORAGE "csistoragecapacities", PL_FIT_ABOUT_CAPACITY,
+      pl_fit_capacity_put, pl_fit_capacity_remove },
     { PL_REPORT_KIND, PL_REPORTS_PATH, PL_FIT_ABOUT_REPORTS, put_report, remove_report },
 };
 

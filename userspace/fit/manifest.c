@@ -289,7 +289,8 @@ static bool uses_host_ports(const pl_json *spec)
     return false;
 }
 
-struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *manifest)
+struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *manifest,
+                                                  const struct pl_fit_cluster *cluster)
 {
     static const char *const fields[] = { "topologySpreadConstraints", "resourceClaims",
                                           "schedulingGates" };
@@ -304,7 +305,8 @@ struct pl_fit_unchecked pl_fit_manifest_unchecked(const struct pl_fit_manifest *
         *next++ = "host ports";
     if (manifest->pod.mount_count > 0) {
         *next++ = "volume zone labels";
-        *next++ = "volume capacity";
+        if (cluster->capacity_is_unknown)
+            *next++ = "volume capacity";
         *next++ = "volume access modes";
     }
     if (!manifest->uid)

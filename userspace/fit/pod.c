@@ -236,6 +236,12 @@ char *pl_fit_claim_key(const char *namespace, const char *name)
     return pl_text_format("%s/%s", namespace, name);
 }
 
+bool pl_fit_claim_key_is(const char *key, const pl_json *reference)
+{
+    const char *rest = pl_text_after(key, pl_json_string_or(reference, "namespace", ""));
+    return pl_text_equal(pl_text_after(rest, "/"), pl_json_string_or(reference, "name", ""));
+}
+
 char *pl_fit_ephemeral_claim_key(const pl_json *pod, const pl_json *volume)
 {
     return pl_text_format("%s/%s-%s", pl_fit_namespace(pod),

@@ -27,6 +27,7 @@ static const struct {
     [PL_FIT_VOLUME_AFFINITY] = { "volumeAffinity",
                                  "node(s) didn't match PersistentVolume's node affinity" },
     [PL_FIT_NO_VOLUME] = { "noVolume", NO_VOLUME_TO_BIND },
+    [PL_FIT_VOLUME_SIZE] = { "volumeSize", "node(s) did not have enough free storage" },
     [PL_FIT_VOLUME_GONE] = { "volumeGone", "node(s) unavailable due to one or more pvc(s) bound "
                                            "to non-existent pv(s)" },
     [PL_FIT_NO_REPORT] = { "noReport", "node(s) had no fresh storage report" },
@@ -36,6 +37,8 @@ static const struct {
     [PL_FIT_INODES] = { "inodes", "node(s) had too few free inodes" },
     [PL_FIT_DRIVER_ABSENT] = { "driverAbsent", "node(s) lacked a CSI driver that the pod needs" },
     [PL_FIT_SLOTS] = { "slots", "node(s) had too few free attach slots" },
+    [PL_FIT_CAPACITY] = { "capacity",
+                          "node(s) had too little storage for all of the pod's claims" },
 };
 
 const char *pl_fit_cause_reason(enum pl_fit_cause cause)
@@ -61,11 +64,30 @@ char *pl_fit_reason(const struct pl_fit_finding *finding)
     return strdup(causes[finding->cause].reason ?: finding->subject);
 }
 
+struct pl_fit_memory_text pl_fit_memory_text(struct pl_fit_memory memory)
+{
+    struct pl_fit_memory_text result = { "" };
+    const char *what =
+        memory.kind == PL_FIT_LAST_LIMIT ? "the limit was last seen" : "an attach failed";
+    int minutes = memory.age_seconds / 60;
+    if (memory.kind == PL_FIT_NO_MEMORY)
+        return result;
+    if (memory.age_seconds < 0)
+        snprintf(result.text, sizeof(result.text), "; %s", what);
+    else if (minutes == 0)
+        snprintf(result.text, sizeof(result.text), "; %s under 1m ago", what);
+    else
+        snprintf(result.text, sizeof(result.text), "; %s %d%c ago", what,
+                 minutes < 120 ? minutes : minutes / 60, minutes < 120 ? 'm' : 'h');
+    return result;
+}
+
 static bool is_in_bytes(const struct pl_fit_finding *finding)
 {
     const char *name = finding->subject;
     if (finding->cause != PL_FIT_INSUFFICIENT)
-        return finding->cause == PL_FIT_DISK || finding->cause == PL_FIT_IMAGE_DISK;
+        return finding->cause == PL_FIT_DISK || finding->cause == PL_FIT_IMAGE_DISK ||
+               finding->cause == PL_FIT_CAPACITY;
     return strcmp(name, PL_MEMORY) == 0 || strcmp(name, PL_EPHEMERAL_STORAGE) == 0 ||
            pl_resource_is_huge_pages(name) || pl_resource_is_old_storage(name);
 }
@@ -85,10 +107,11 @@ static struct pl_quantity_text spell(const struct pl_fit_finding *finding, pl_am
 
 static char *describe_shortage(const struct pl_fit_finding *finding, const char *label)
 {
-    return pl_text_format("%s%sneeds %s, %s of %s left, short by %s", label, *label ? ": " : "",
+    return pl_text_format("%s%sneeds %s, %s of %s left, short by %s%s", label, *label ? ": " : "",
                           spell(finding, finding->needed).text, spell(finding, finding->left).text,
                           spell(finding, finding->total).text,
-                          spell(finding, finding->needed - finding->left).text);
+                          spell(finding, finding->needed - finding->left).text,
+                          pl_fit_memory_text(finding->memory).text);
 }
 
 char *pl_fit_figures(const struct pl_fit_finding *finding)
@@ -102,6 +125,7 @@ char *pl_fit_figures(const struct pl_fit_finding *finding)
     case PL_FIT_IMAGE_DISK:
     case PL_FIT_INODES:
     case PL_FIT_SLOTS:
+    case PL_FIT_CAPACITY:
         return describe_shortage(finding, finding->subject);
     case PL_FIT_PINNED_ELSEWHERE:
         return *finding->subject ? pl_text_format("a claim's selected-node is %s", finding->subject)
@@ -109,6 +133,8 @@ char *pl_fit_figures(const struct pl_fit_finding *finding)
     case PL_FIT_NO_VOLUME:
         return pl_text_format("no free volume for claim %s, and its class makes none here",
                               finding->subject);
+    case PL_FIT_VOLUME_SIZE:
+        return pl_text_format("claim %s", finding->subject);
     case PL_FIT_NODE_NAME:
     case PL_FIT_TAINTED:
     case PL_FIT_NODE_AFFINITY:

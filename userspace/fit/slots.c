@@ -3,14 +3,14 @@
 #include "base/array.h"
 #include "base/number.h"
 
-static int hold(struct pl_fit_node *node, struct pl_fit_volume volume, enum pl_fit_witness witness)
+static int hold(struct pl_fit_node *node, struct pl_fit_volume volume, unsigned witnesses)
 {
     if (!pl_fit_takes_slot(node, &volume))
         return 0;
     struct pl_fit_held *held = PL_APPEND(node->totals.held, node->totals.held_count);
     if (!held)
         return -ENOMEM;
-    *held = (struct pl_fit_held){ volume, witness };
+    *held = (struct pl_fit_held){ volume, witnesses };
     return 0;
 }
 
@@ -39,8 +39,8 @@ static int hold_attachments(struct pl_fit_node *node, struct pl_fit_catalog *cat
             continue;
         volume.driver = it->attacher;
         bool seen_upstream = entry && !volume.in_tree;
-        if (hold(node, volume,
-                 seen_upstream ? PL_FIT_BY_ATTACHMENT : PL_FIT_BY_IN_TREE_ATTACHMENT) < 0)
+        unsigned witness = seen_upstream ? PL_FIT_BY_ATTACHMENT : PL_FIT_BY_IN_TREE_ATTACHMENT;
+        if (hold(node, volume, witness | (it->attached ? PL_FIT_AS_ATTACHED : 0)) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -91,9 +91,13 @@ static int add_reported_driver(struct pl_fit_node *node, const struct pl_report_
     int64_t unlisted = pl_max(0, reported->used_slots - (int64_t)reported->volume_count);
     slots->measured.used = pl_min(pl_add_saturating(unlisted, reported->reserved_slots), INT32_MAX);
     slots->measured.limit = lower_known_limit(slots->api.limit, reported_limit(reported));
+    slots->limit_seen_ns = slots->api.limit == PL_REPORT_UNKNOWN ? reported->limit_last_seen_ns : 0;
+    slots->refused_ns = reported->attach_refused_ns;
     for (size_t i = 0; i < reported->volume_count; i++) {
         struct pl_fit_volume volume = { .driver = driver, .handle = reported->volumes[i].handle };
-        if (volume.handle && hold(node, volume, PL_FIT_BY_REPORT) < 0)
+        bool attached = reported->volumes[i].state != PL_VOLUME_ATTACHING;
+        if (volume.handle &&
+            hold(node, volume, PL_FIT_BY_REPORT | (attached ? PL_FIT_AS_ATTACHED : 0)) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -138,11 +142,48 @@ int pl_fit_count_slots(struct pl_fit_node *node, const struct pl_report *report,
         if (add_reported_driver(node, driver, pl_fit_driver_name(names, driver->name)) < 0)
             return -ENOMEM;
     }
+    for (size_t i = 0; i < node->refusal_count; i++) {
+        struct pl_fit_slots *slots = find_slots(&node->totals, node->refusals[i].driver);
+        if (slots)
+            slots->refused_ns = pl_max(slots->refused_ns, node->refusals[i].refused_ns);
+    }
     if (hold_mounts(node, catalog) < 0 || hold_attachments(node, catalog) < 0)
         return -ENOMEM;
     merge_witnesses(&node->totals);
     count_held(&node->totals);
     return 0;
+}
+
+int pl_fit_note_attach_refusal(struct pl_fit_node *node, const struct pl_fit_name *driver,
+                               int64_t refused_ns)
+{
+    for (size_t i = 0; i < node->refusal_count; i++) {
+        struct pl_fit_attach_refusal *known = &node->refusals[i];
+        if (known->driver == driver) {
+            known->refused_ns = refused_ns ? pl_max(known->refused_ns, refused_ns) : 0;
+            return 0;
+        }
+    }
+    if (!refused_ns)
+        return 0;
+    struct pl_fit_attach_refusal *refusal = PL_APPEND(node->refusals, node->refusal_count);
+    if (!refusal)
+        return -ENOMEM;
+    *refusal = (struct pl_fit_attach_refusal){ driver, refused_ns };
+    return 0;
+}
+
+bool pl_fit_expire_attach_refusals(struct pl_fit_node *node, int64_t now_ns)
+{
+    bool expired = false;
+    for (size_t i = 0; i < node->refusal_count; i++) {
+        int64_t *refused_ns = &node->refusals[i].refused_ns;
+        if (*refused_ns && !pl_attach_refusal_holds(*refused_ns, now_ns)) {
+            *refused_ns = 0;
+            expired = true;
+        }
+    }
+    return expired;
 }
 
 const struct pl_fit_slots *pl_fit_slots_of(const struct pl_fit_node *node,

@@ -40,6 +40,7 @@ static void mix_driver(uint64_t *hash, const struct pl_report_driver *driver)
     mix(hash, driver->registered);
     mix(hash, driver->limit);
     mix(hash, driver->reserved_slots);
+    mix(hash, driver->attach_refused_ns);
     for (size_t i = 0; i < driver->volume_count; i++) {
         mix_text(hash, driver->volumes[i].handle);
         mix(hash, driver->volumes[i].state);

@@ -63,6 +63,8 @@ void pl_report_derive_free_slots(struct pl_report_driver *driver)
     bool is_number = driver->limit != PL_UNLIMITED && driver->limit != PL_REPORT_UNKNOWN;
 
     driver->free_slots = is_number ? pl_max(0, driver->limit - taken) : driver->limit;
+    if (driver->attach_refused_ns)
+        driver->free_slots = 0;
 }
 
 const struct pl_report_filesystem *pl_report_filesystem(const struct pl_report *report,

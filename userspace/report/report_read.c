@@ -141,6 +141,7 @@ static void read_driver(struct reader *reader, const pl_json *json, struct pl_re
     driver->limit = amount(reader, json, "limit",
                            pl_json_is_true(json, "unlimited") ? PL_UNLIMITED : PL_REPORT_UNKNOWN);
     driver->limit_last_seen_ns = moment(reader, json, "limitLastSeenAt");
+    driver->attach_refused_ns = moment(reader, json, "attachRefusedAt");
     driver->reserved_slots = amount(reader, json, "reservedSlots", 0);
     driver->used_slots =
         pl_max(amount(reader, json, "usedSlots", 0), (int64_t)driver->volume_count);

@@ -63,12 +63,15 @@ static void add_driver(struct pl_json_builder *json, const struct pl_report_driv
     pl_json_open_object(json, NULL);
     pl_json_add_string(json, "name", driver->name);
     pl_json_add_bool(json, "registered", driver->registered);
-    if (driver->limit == PL_UNLIMITED) {
+    bool has_limit = driver->limit != PL_UNLIMITED && driver->limit != PL_REPORT_UNKNOWN;
+    if (driver->limit == PL_UNLIMITED)
         pl_json_add_bool(json, "unlimited", true);
-    } else if (driver->limit != PL_REPORT_UNKNOWN) {
+    if (has_limit)
         pl_json_add_integer(json, "limit", driver->limit);
+    if (has_limit || driver->attach_refused_ns)
         pl_json_add_integer(json, "freeSlots", driver->free_slots);
-    }
+    if (driver->attach_refused_ns)
+        pl_json_add_string(json, "attachRefusedAt", pl_time_format(driver->attach_refused_ns).text);
     if (driver->limit_last_seen_ns)
         pl_json_add_string(json, "limitLastSeenAt",
                            pl_time_format(driver->limit_last_seen_ns).text);

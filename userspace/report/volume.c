@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 
+#define GRPC_RESOURCE_EXHAUSTED 8
+
 static bool has_attachment(struct pl_volume_evidence evidence)
 {
     return evidence.attachment != PL_ATTACHMENT_ABSENT &&
@@ -47,6 +49,21 @@ enum pl_attachment pl_attachment_from_json(const pl_json *volume_attachment)
         return PL_ATTACHMENT_DELETING;
     return pl_json_is_true(volume_attachment, "status.attached") ? PL_ATTACHMENT_ATTACHED
                                                                  : PL_ATTACHMENT_PENDING;
+}
+
+/* The code is recorded only behind a feature gate, but the message always names it. */
+int64_t pl_attachment_refused_ns(const pl_json *volume_attachment)
+{
+    const pl_json *error = pl_json_at(volume_attachment, "status.attachError");
+    int64_t refused_ns;
+
+    if (pl_json_is_true(volume_attachment, "status.attached") ||
+        (pl_json_integer_or(error, "errorCode", 0) != GRPC_RESOURCE_EXHAUSTED &&
+         !strstr(pl_json_string_or(error, "message", ""), "code = ResourceExhausted")))
+        return 0;
+    return pl_time_parse(pl_json_string_or(error, "time", ""), &refused_ns) < 0
+               ? PL_ATTACH_REFUSED_UNDATED
+               : refused_ns;
 }
 
 char *pl_attachment_name(const char *driver, const char *handle, const char *node_name)

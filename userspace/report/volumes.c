@@ -8,15 +8,16 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "kube/backoff.h"
 #include "report/volume.h"
 
 #define NODE_VOLUME_PREFIX "kubernetes.io/csi/"
 #define MAX_LOOKUPS 4
-/* Only a look-up shows that a detach has ended. They thin out as it drags on. */
-#define DETACH_POLL_SHORTEST_NS (250 * PL_MILLISECOND)
-#define DETACH_POLL_LONGEST_NS (30 * PL_SECOND)
+/* Only a look-up shows how an attach or a detach has ended. They thin out as it drags on. */
+#define CHANGE_POLL_SHORTEST_NS (250 * PL_MILLISECOND)
+#define CHANGE_POLL_LONGEST_NS (30 * PL_SECOND)
 /* Volumes that pods want are checked in turn, at about one in this time for the whole node. */
 #define SETTLED_POLL_NS PL_MINUTE
 
@@ -29,6 +30,8 @@ struct volume {
     unsigned new_sightings; /* while a source is being read */
     int64_t changed_ns;
     int64_t unwanted_since_ns;
+    bool had_slot;
+    int64_t refused_ns; /* as its attachment last said */
 
     struct pl_kube_call *lookup;
     int64_t lookup_due_ns;
@@ -42,6 +45,13 @@ struct pl_volumes {
     int64_t stuck_after_ns;
     struct volume *list; /* by driver, then handle */
     int64_t count;
+    struct pl_table refusals; /* by driver: of struct refusal */
+};
+
+/* An attach that failed for lack of slots, with no detach since. It outlives its volume. */
+struct refusal {
+    const char *driver;
+    int64_t refused_ns;
 };
 
 static void volume_free(struct volume *volume)
@@ -78,12 +88,47 @@ static struct volume *find_or_add(struct pl_volumes *volumes, const char *driver
     return PL_MOVE(volume);
 }
 
+static int note_refusal(struct pl_volumes *volumes, const char *driver, int64_t refused_ns)
+{
+    struct refusal *refusal = pl_table_get(&volumes->refusals, driver);
+    if (!refusal) {
+        refusal = calloc(1, sizeof(*refusal));
+        if (!refusal || !(refusal->driver = pl_table_add(&volumes->refusals, driver, refusal))) {
+            free(refusal);
+            return -ENOMEM;
+        }
+    }
+    refusal->refused_ns = pl_max(refusal->refused_ns, pl_min(refused_ns, pl_realtime_ns()));
+    return 0;
+}
+
+static void forget_refusal(struct pl_volumes *volumes, const char *driver)
+{
+    free(pl_table_remove(&volumes->refusals, driver));
+}
+
+static void follow_attach(struct volume *volume, const pl_json *attachment)
+{
+    int64_t refused_ns = pl_attachment_refused_ns(attachment);
+    bool attached = pl_json_is_true(attachment, "status.attached");
+
+    if (attached && volume->refused_ns)
+        forget_refusal(volume->all, volume->driver);
+    if (refused_ns && refused_ns != volume->refused_ns &&
+        note_refusal(volume->all, volume->driver, refused_ns) < 0)
+        return; /* the next look-up tries again */
+    volume->refused_ns = refused_ns;
+    volume->had_slot |= attached;
+}
+
 static void drop_released(struct pl_volumes *volumes)
 {
     struct volume *volume, *next;
 
     LL_FOREACH_SAFE (volumes->list, volume, next) {
         if (!pl_volume_holds_slot(volume->evidence)) {
+            if (volume->had_slot)
+                forget_refusal(volumes, volume->driver);
             LL_DELETE(volumes->list, volume);
             volume_free(volume);
             volumes->count--;
@@ -95,12 +140,13 @@ static void drop_released(struct pl_volumes *volumes)
 
 static int64_t poll_interval_ns(const struct volume *volume, int64_t now_ns)
 {
-    if (volume->evidence.sightings & (PL_SEEN_MOUNTED | PL_SEEN_IN_USE)) {
+    if ((volume->evidence.sightings & (PL_SEEN_MOUNTED | PL_SEEN_IN_USE)) &&
+        pl_volume_state(volume->evidence) != PL_VOLUME_ATTACHING) {
         int64_t round_ns = volume->all->count * SETTLED_POLL_NS;
         return pl_jitter(round_ns / 2, round_ns + round_ns / 2);
     }
-    return pl_min(pl_max((now_ns - volume->changed_ns) / 8, DETACH_POLL_SHORTEST_NS),
-                  DETACH_POLL_LONGEST_NS);
+    return pl_min(pl_max((now_ns - volume->changed_ns) / 8, CHANGE_POLL_SHORTEST_NS),
+                  CHANGE_POLL_LONGEST_NS);
 }
 
 static void learn(struct volume *volume, enum pl_attachment attachment)
@@ -158,6 +204,7 @@ static void on_attachment(const struct pl_kube_response *response, void *context
     if (response->error == 0) {
         const char *name = pl_json_string(response->json, "spec.source.persistentVolumeName");
         pl_text_assign(&volume->persistent_volume, name ?: volume->persistent_volume);
+        follow_attach(volume, response->json);
         learn(volume, pl_attachment_from_json(response->json));
     } else if (sightings && !(sightings & PL_SEEN_ON_NODE_OBJECT)) {
         look_up(volume, "csidrivers", volume->driver, on_driver);
@@ -270,10 +317,14 @@ int pl_volumes_recall(struct pl_volumes *volumes, const struct pl_report *stored
 {
     for (size_t i = 0; i < stored->driver_count; i++) {
         const struct pl_report_driver *driver = &stored->drivers[i];
+        if (driver->attach_refused_ns &&
+            note_refusal(volumes, driver->name, driver->attach_refused_ns) < 0)
+            return -ENOMEM;
         for (size_t j = 0; j < driver->volume_count; j++) {
             struct volume *volume = find_or_add(volumes, driver->name, driver->volumes[j].handle);
             if (!volume)
                 return -ENOMEM;
+            volume->had_slot |= driver->volumes[j].state != PL_VOLUME_ATTACHING;
             if (driver->volumes[j].problem == PL_VOLUME_ATTACHED_WITHOUT_POD)
                 volume->unwanted_since_ns -= volumes->stuck_after_ns;
         }
@@ -282,7 +333,27 @@ int pl_volumes_recall(struct pl_volumes *volumes, const struct pl_report *stored
     return 0;
 }
 
-int pl_volumes_describe(const struct pl_volumes *volumes, struct pl_report *report)
+struct description {
+    struct pl_report *report;
+    int result;
+};
+
+static void describe_refusal(void *value, void *context)
+{
+    const struct refusal *refusal = value;
+    struct description *description = context;
+    if (!pl_attach_refusal_holds(refusal->refused_ns, pl_realtime_ns()))
+        return;
+    struct pl_report_driver *driver = pl_report_ensure_driver(description->report, refusal->driver);
+    if (!driver) {
+        description->result = -ENOMEM;
+        return;
+    }
+    driver->attach_refused_ns = refusal->refused_ns;
+    pl_report_derive_free_slots(driver);
+}
+
+int pl_volumes_describe(struct pl_volumes *volumes, struct pl_report *report)
 {
     int64_t now_ns = pl_monotonic_ns();
     const struct volume *volume;
@@ -299,7 +370,9 @@ int pl_volumes_describe(const struct pl_volumes *volumes, struct pl_report *repo
         entry->problem = pl_volume_problem(volume->evidence, overdue);
         driver->used_slots++;
     }
-    return 0;
+    struct description description = { .report = report };
+    pl_table_visit(&volumes->refusals, describe_refusal, &description);
+    return description.result;
 }
 
 int pl_volumes_new(struct pl_kube *kube, const char *node_name, int64_t stuck_after_ns,
@@ -323,5 +396,6 @@ void pl_volumes_free(struct pl_volumes *volumes)
         return;
     LL_FOREACH_SAFE (volumes->list, volume, next)
         volume_free(volume);
+    pl_table_clear(&volumes->refusals, free);
     free(volumes);
 }

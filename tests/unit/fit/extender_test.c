@@ -123,6 +123,9 @@ static void names_what_is_wrong_with_a_call(void **state)
     assert_holds(call(*state, true, OFFER("p", "1", "")), "must be a list");
     assert_holds(call(*state, true, OFFER("p", "1", "NodeNames: [a, 2]")), "node 2 has no name");
     assert_holds(call(*state, true, OFFER("p", "lots", "NodeNames: [a]")), "sizeLimit");
+    assert_holds(call(*state, true,
+                      "{Pod: {metadata: {uid: p}, spec: {" MOUNTING("v") "}}, NodeNames: [a]}"),
+                 "has not shown claim default/v yet");
 }
 
 static void bind_vetoes_the_excess_of_a_burst(void **state)

@@ -3,7 +3,7 @@
  * tests/oracle/record makes it again. */
 #include "fixture.h"
 
-#define CASE_COUNT 454
+#define CASE_COUNT 460
 
 /* The scheduler admits these, because its arithmetic wraps. */
 static const char *const wrapped[][2] = {

@@ -12,7 +12,7 @@ rules:
     resources: [nodes, pods, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [csinodes, csidrivers, storageclasses, volumeattachments]
+    resources: [csinodes, csidrivers, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [plimsoll.dev]
     resources: [nodestoragereports]
