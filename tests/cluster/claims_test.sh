@@ -93,6 +93,11 @@ test_names_claims_that_hold_their_pods_back() {
     assert_json "$stdout" '[.stuckClaims[] | .name, .cause] == ["cramped", "noFit"]'
 }
 
+# The scheduler may retry before its own cache has the change, and then waits for the next one.
+is_pinned_again() {
+    kubectl annotate --overwrite "pvc/$1" "nudge=$RANDOM" && prints "$NODE" pin_of "$1"
+}
+
 test_repair_unpins_only_the_stuck_and_frees_their_pods() {
     create_claim stuck gone-node '.metadata.annotations.note = "kept"'
     create_claim waiting "$NODE"
@@ -105,7 +110,7 @@ test_repair_unpins_only_the_stuck_and_frees_their_pods() {
     assert_equal "$(states <<<"$stdout")" "bound=Bound stuck=Repaired waiting=Waiting"
     assert_equal "$(pin_of bound) $(pin_of waiting)" "gone-node $NODE"
     assert_equal "$(field pvc/stuck .metadata.annotations.note)" kept
-    wait_until prints "$NODE" pin_of stuck
+    wait_until is_pinned_again stuck
 }
 
 test_repair_spares_what_changes_during_the_grace_period() {

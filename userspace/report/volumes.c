@@ -123,16 +123,17 @@ static void follow_attach(struct volume *volume, const pl_json *attachment)
 
 static void drop_released(struct pl_volumes *volumes)
 {
-    struct volume *volume, *next;
-
-    LL_FOREACH_SAFE (volumes->list, volume, next) {
-        if (!pl_volume_holds_slot(volume->evidence)) {
-            if (volume->had_slot)
-                forget_refusal(volumes, volume->driver);
-            LL_DELETE(volumes->list, volume);
-            volume_free(volume);
-            volumes->count--;
+    for (struct volume **link = &volumes->list; *link;) {
+        struct volume *volume = *link;
+        if (pl_volume_holds_slot(volume->evidence)) {
+            link = &volume->next;
+            continue;
         }
+        *link = volume->next;
+        if (volume->had_slot)
+            forget_refusal(volumes, volume->driver);
+        volume_free(volume);
+        volumes->count--;
     }
 }
 

@@ -13,8 +13,8 @@
     NODE("a", "")                                                                                  \
     CSI_NODE("a", "")                                                                              \
     OBJECT("CSIDriver", "csi", "spec: {storageCapacity: true}")                                    \
-        OBJECT("StorageClass", "c", "provisioner: csi, volumeBindingMode: WaitForFirstConsumer")   \
-            CAPACITY("pool", "100")
+    OBJECT("StorageClass", "c", "provisioner: csi, volumeBindingMode: WaitForFirstConsumer")       \
+    CAPACITY("pool", "100")
 #define SIZED(size) "storageClassName: c, resources: {requests: {storage: " size "}}"
 #define CLAIM(name, size) OBJECT("PersistentVolumeClaim", name, "spec: {" SIZED(size) "}")
 #define PIN ", annotations: {volume.kubernetes.io/selected-node: a}"
