@@ -335,6 +335,19 @@ spec:
                       uid:
                         type: string
                         description: The pod's UID.
+                      workload:
+                        type: string
+                        description: The pod's controller, or else the pod, as Kind/name.
+                      count:
+                        type: integer
+                        format: int64
+                        description: >-
+                          How many of the workload's pods it stands for, if more than one. The other
+                          fields describe the latest.
+                      firstTime:
+                        type: string
+                        format: date-time
+                        description: When the first of those was decided.
                       cause:
                         type: string
                         description: >-
@@ -492,10 +505,18 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [delete]
+    verbs: [patch, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Revising a record, and counting a workload's evictions in an Event on its controller.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  # A rollout ends a pod's wait.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
   # The node's report.
   - apiGroups: [plimsoll.dev]
     resources: [nodestoragereports]
@@ -726,6 +747,55 @@ spec:
       reason: Forbidden
       messageExpression: >-
         "the agent of node '" + variables.own + "' may not change an object of node '" + variables.target + "'"
+    # The right to patch a pod would also let it swap an image.
+    - expression: >-
+        request.resource.resource != "pods" || request.operation != "UPDATE" ||
+        dyn(object).spec.all(field, field == "activeDeadlineSeconds" ||
+          field in dyn(oldObject).spec && dyn(object).spec[field] == dyn(oldObject).spec[field])
+      reason: Forbidden
+      message: the agent may change nothing in a pod's spec but activeDeadlineSeconds
+---
+# Source: plimsoll/templates/backoff-policy.yaml
+# A controller replaces a pod as soon as it is Failed. The agent labels a repeat offender with a
+# time, and this keeps the kubelet from reporting its end until then. The kubelet tries every 10 s.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-eviction-backoff
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: agent
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+        - {key: plimsoll.dev/replace-after, operator: Exists}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/status]
+  matchConditions:
+    - name: is-kubelet
+      expression: '"system:nodes" in request.userInfo.groups'
+    - name: ends-the-pod
+      expression: object.status.phase in ["Failed", "Succeeded"] && !(oldObject.status.phase in ["Failed", "Succeeded"])
+    - name: is-evicted
+      expression: oldObject.status.conditions.exists(c, c.type == "plimsoll.dev/Evicted")
+    - name: is-not-deleted
+      expression: "!has(object.metadata.deletionTimestamp)"
+  variables:
+    - name: due
+      expression: int(object.metadata.labels["plimsoll.dev/replace-after"])
+    # CEL has no clock, but the API server stamps this very write in managedFields. So the wait ends
+    # even if no agent is left to end it.
+    - name: stamps
+      expression: dyn(object.metadata).managedFields.map(entry, int(timestamp(entry.time)))
+  validations:
+    - expression: variables.stamps.exists(time, time >= variables.due)
+      reason: Forbidden
+      message: Plimsoll delays the end of this pod, since its workload keeps passing a storage limit
 ---
 # Source: plimsoll/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -737,4 +807,16 @@ metadata:
     app.kubernetes.io/component: agent
 spec:
   policyName: plimsoll-agent-own-node
+  validationActions: [Deny]
+---
+# Source: plimsoll/templates/backoff-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-eviction-backoff
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: agent
+spec:
+  policyName: plimsoll-eviction-backoff
   validationActions: [Deny]

@@ -13,7 +13,7 @@ struct pl_reading {
     int64_t peak; /* while it was observed and had no blocker, or 0 */
 };
 
-struct pl_case {
+struct pl_judge_input {
     const struct pl_limits *limits;
     const struct pl_reading *readings; /* one for each limit */
     struct pl_policy policy;
@@ -41,14 +41,15 @@ struct pl_verdict {
     int64_t used;
     bool fired;      /* the eviction cannot be called off */
     bool past_fence; /* by a write that the kernel's fence does not see */
+    int64_t excess;  /* over all its limits together, so growth under any of them raises it */
 };
 
-struct pl_verdict pl_judge(const struct pl_case *pod);
+struct pl_verdict pl_judge(const struct pl_judge_input *pod);
 
 /* Each is passed by a greater figure, and is PL_UNLIMITED if there is none. */
-struct pl_marks {
+struct pl_limit_thresholds {
     int64_t wake; /* the next figure at which the verdict changes */
     int64_t fence;
 };
 
-struct pl_marks pl_judge_marks(const struct pl_case *pod, size_t limit);
+struct pl_limit_thresholds pl_judge_thresholds(const struct pl_judge_input *pod, size_t limit);

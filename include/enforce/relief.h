@@ -15,7 +15,7 @@ struct pl_pressure {
 };
 
 /* What one pod holds on the filesystem. */
-struct pl_suspect {
+struct pl_candidate {
     const char *uid;
     int64_t used;
     int64_t growth_per_second; /* that can last: see pl_relief_lasting_growth() */
@@ -34,6 +34,61 @@ bool pl_pressure_is_building(const struct pl_pressure *pressure);
 
 /* NULL if nobody should go. `chosen` is the UID of an earlier choice or NULL; that choice stands
  * for as long as the pod still qualifies, so that pods which swap ranks do not restart the wait. */
-const struct pl_suspect *pl_relief_choose(const struct pl_pressure *pressure,
-                                          const struct pl_suspect *pods, size_t count,
-                                          const char *chosen);
+const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
+                                            const struct pl_candidate *pods, size_t count,
+                                            const char *chosen);
+
+/* ---- Choose one pod, wait, evict it, wait for its space, and start over ---- */
+
+enum pl_relief_phase {
+    PL_RELIEF_WATCHING,
+    PL_RELIEF_VALIDATING, /* the chosen pod must keep qualifying */
+    PL_RELIEF_EVICTING,
+    PL_RELIEF_PAUSING,    /* for the interval between evictions */
+    PL_RELIEF_RECOVERING, /* until the space is back */
+    PL_RELIEF_PHASE_COUNT,
+};
+
+/* Zeroed, it is watching. */
+struct pl_relief_state {
+    enum pl_relief_phase phase;
+    int64_t deadline_ns;
+    int64_t awaited; /* what is available once half of the pod's space is back */
+};
+
+struct pl_relief_options {
+    bool enabled;
+    int64_t validation_ns; /* from choosing a pod to deciding again */
+    int64_t horizon_ns;
+    int64_t interval_ns; /* the shortest time between two evictions */
+};
+
+/* What a look at the node shows. While a pod is chosen, it is about that pod. */
+struct pl_relief_event {
+    enum pl_relief_event_type {
+        PL_RELIEF_NOBODY_QUALIFIES,
+        PL_RELIEF_POD_QUALIFIES,
+        PL_RELIEF_POD_REQUESTED, /* its eviction awaits an answer */
+        PL_RELIEF_POD_EVICTED,
+        PL_RELIEF_POD_GONE,
+        PL_RELIEF_EVENT_COUNT,
+    } type;
+    int64_t available; /* on the filesystem */
+    int64_t used;      /* by a pod that qualifies */
+};
+
+enum pl_relief_effect {
+    PL_RELIEF_NOTHING,
+    PL_RELIEF_CHOOSE,
+    PL_RELIEF_SPARE,
+    PL_RELIEF_EVICT,
+    PL_RELIEF_RELEASE, /* forget the choice */
+};
+
+struct pl_relief_step {
+    struct pl_relief_state state;
+    enum pl_relief_effect effect;
+};
+
+struct pl_relief_step pl_relief_step(struct pl_relief_state state, struct pl_relief_event event,
+                                     const struct pl_relief_options *options, int64_t now_ns);

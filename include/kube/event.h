@@ -23,9 +23,16 @@ struct pl_kube_event {
     /* Optional: one annotation, for what does not fit in the note. */
     const char *annotation_key;
     const char *annotation_value;
+
+    /* Optional, as for pl_kube_send(). -EEXIST says that its `id` was posted before. */
+    pl_kube_done *done;
+    void *context;
+    struct pl_kube_call **slot;
 };
 
 #define PL_EVENT_CONTROLLER "plimsoll.dev/plimsoll"
 
-/* Creates an events.k8s.io/v1 Event in the background. A refusal is logged. */
+/* Creates an events.k8s.io/v1 Event in the background. Without `done`, a refusal is logged. */
 int pl_kube_post_event(struct pl_kube *kube, const struct pl_kube_event *event);
+/* Replaces the note and the annotation of the Event with this `id`. */
+int pl_kube_revise_event(struct pl_kube *kube, const struct pl_kube_event *event);

@@ -9,8 +9,12 @@
 #include "base/json.h"
 #include "base/quantity.h"
 
-/* Marks a pod whose eviction has begun. See enforce/eviction.h. */
+/* What an agent writes on a pod that it evicts. See evict/requests.h. */
+#define PL_EVICTED_CONDITION "plimsoll.dev/Evicted"
 #define PL_EVICTION_ANNOTATION "plimsoll.dev/eviction"
+#define PL_REPLACE_AFTER_LABEL "plimsoll.dev/replace-after"
+
+#define PL_GRACE_ANNOTATION "plimsoll.dev/grace"
 
 #define PL_DO_NOT_DISRUPT_ANNOTATION "karpenter.sh/do-not-disrupt"
 #define PL_DO_NOT_EVICT_ANNOTATION "karpenter.sh/do-not-evict"
@@ -39,6 +43,7 @@ struct pl_pod_volume {
     char *name;
     enum pl_pod_volume_kind kind;
     struct pl_quantity size_limit; /* zero without one */
+    bool is_tmpfs;
 };
 
 enum pl_pod_phase {
@@ -48,6 +53,14 @@ enum pl_pod_phase {
     PL_POD_FAILED,
 };
 
+/* A pod's controller. All are NULL if it has none. */
+struct pl_pod_owner {
+    char *api_version;
+    char *kind;
+    char *name;
+    char *uid;
+};
+
 struct pl_pod {
     char *namespace;
     char *name;
@@ -55,8 +68,10 @@ struct pl_pod {
     char *node_uid; /* the UID in the node's paths: for a mirror pod, that of its static pod */
     pl_json *labels;
     pl_json *annotations; /* only those that bear on eviction */
+    struct pl_pod_owner owner;
+    int64_t created_ns;
     int64_t priority;
-    bool is_static; /* or the mirror of one */
+    int64_t termination_grace_seconds;
 
     struct pl_pod_container *containers; /* init containers first, each list in its order */
     size_t container_count;
@@ -67,11 +82,18 @@ struct pl_pod {
     struct pl_quantity overhead;
     int64_t request_bytes;
 
-    enum pl_pod_phase phase;
-    bool evicted; /* status.reason says so */
-    bool ready;
-    bool terminating;
     int64_t start_ns; /* 0 until the kubelet has taken it on */
+    int64_t deletion_grace_seconds;
+    size_t ready_condition; /* its index among the conditions */
+    size_t container_status_count;
+    enum pl_pod_phase phase;
+    bool ready;
+    bool has_ready_container;
+    bool failing; /* the kubelet is stopping its containers, and will then report it Failed */
+    bool has_evicted_condition;
+    bool evicted_by_api; /* by anyone's call of the Eviction API */
+    bool terminating;
+    bool is_static; /* or the mirror of one */
 };
 
 /* -EINVAL for an object that the API server would not have accepted. */
@@ -81,6 +103,7 @@ PL_DEFINE_CLEANUP(struct pl_pod *, pl_pod_free)
 
 /* NULL if absent. */
 const char *pl_pod_annotation(const struct pl_pod *pod, const char *key);
+const char *pl_pod_label(const struct pl_pod *pod, const char *key);
 bool pl_pod_has_ended(const struct pl_pod *pod);
 /* The sum of its disk emptyDirs' sizeLimits. */
 int64_t pl_pod_empty_dir_bytes(const struct pl_pod *pod);

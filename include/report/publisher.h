@@ -26,5 +26,7 @@ void pl_publisher_free(struct pl_publisher *publisher);
 void pl_publisher_offer(struct pl_publisher *publisher, const struct pl_report *report);
 /* The next report differs in a way that its gist does not show. */
 void pl_publisher_invalidate(struct pl_publisher *publisher);
+/* Whether such a change, or a write, is still on its way. */
+bool pl_publisher_is_behind(const struct pl_publisher *publisher);
 
 struct pl_reporter_counters pl_publisher_counters(const struct pl_publisher *publisher);

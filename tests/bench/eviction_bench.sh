@@ -32,6 +32,7 @@ run_plimsoll() {
             for rate in "${RATES[@]}"; do
                 start_trial plimsoll "$place" "$rate" "$trial"
                 assert_json "$(record "plimsoll-$place-$rate-$trial")" '.outcome == "evicted"'
+                wait_until refute pgrep --exact hog
             done
         done
     done
@@ -48,7 +49,7 @@ run_kubelet() {
             done
         done
     done
-    wait_until prints true field pods 'all(.items[]; .status.reason == "Evicted")'
+    wait_until prints true field pods 'all(.items[]; .status.phase == "Failed")'
     wait_until refute pgrep --exact hog
 }
 

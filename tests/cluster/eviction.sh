@@ -102,25 +102,26 @@ is_cleaned_up() {
     ! has_processes "$1" && ! compgen -G "/var/lib/kubelet/pods/$1/volumes/*empty-dir/*"
 }
 
-# assert_evicted POD CAUSE: by the agent, with the kubelet's status, and leaving nothing behind.
-# Sets $record.
+# cause_of POD: the message of the agent's condition.
+cause_of() {
+    pod_field "$1" '.status.conditions[] | select(.type == "plimsoll.dev/Evicted") | .message'
+}
+
+# assert_evicted POD CAUSE: by the agent, and leaving nothing behind. Sets $record.
 assert_evicted() {
-    record=$(record "$1")
-    assert_json "$record" ".cause == \"$2\" and .outcome == \"evicted\""
-    wait_until is_cleaned_up "$(uid_of "$1")"
-    wait_until prints "Failed Evicted $(jq -r .message <<<"$record")" \
-        pod_field "$1" '.status | "\(.phase) \(.reason) \(.message)"'
+    assert_ended "$1" ".cause == \"$2\""
     assert_json "$(events "$1" Evicted)" 'map(.reportingController) == ["plimsoll.dev/plimsoll"]'
 }
 
-# assert_ended POD JQ_TEST: of the agent's record. The pod's status is left out, for cases in which
-# the kubelet may evict it too: it measures logs afresh at each check, and is slow to see an outage end.
+# assert_ended POD JQ_TEST: the same, where the kubelet may evict it too, as it measures logs afresh
+# at each check. The test is of the record.
 assert_ended() {
-    local record
     wait_until agents_record "$1"
+    wait_until is_cleaned_up "$(uid_of "$1")"
+    wait_until prints Failed pod_field "$1" .status.phase
     record=$(agents_record "$1")
     assert_json "$record" ".outcome == \"evicted\" and $2"
-    wait_until is_cleaned_up "$(jq -r .uid <<<"$record")"
+    assert_equal "$(cause_of "$1")" "$(jq -r .message <<<"$record")"
 }
 
 agents_record() {
@@ -140,14 +141,33 @@ assert_fenced() {
     assert_between "$(written "$1")" $((($2 - 1) * MiB)) $((($2 + SLACK_MIB + 4) * MiB)) "bytes written"
 }
 
+# assert_logs_stopped POD LIMIT_MIB: on the disk. The agent stops logs itself, so on a starved
+# machine it can be some seconds late.
+assert_logs_stopped() {
+    assert_between "$(du -sm /var/log/pods/"${NAMESPACE}_$1"_* | cut -f 1)" "$2" $(($2 + SLACK_MIB + 40)) "MiB of logs"
+    assert_between "$(written "$1")" 0 $((($2 + SLACK_MIB + 40) * MiB)) "bytes logged"
+}
+
 is_untouched() {
     prints "Running null 0" pod_field "$1" '"\(.status.phase) \(.metadata.annotations["plimsoll.dev/eviction"]
         // .metadata.deletionTimestamp) \([.status.containerStatuses[]?.restartCount] | add)"'
 }
 
-# assert_untouched POD: the agent looks at every pod each second, so a few seconds show it.
+# shows POD JQ_FILTER: of the pod's entry in `top -o json`.
+shows() {
+    "$PLIMSOLL" top "$1" -o json | jq --exit-status ".pods[0] | ., ($2)"
+}
+
+# assert_untouched POD: with a fence armed on each of its limits.
 assert_untouched() {
+    assert_left_alone "$1" '.mode == "enforce" and (.limits | length > 0 and all(.fence))'
+}
+
+# assert_left_alone POD JQ_TEST: for a reason that `top` shows. The agent looks at every pod each
+# second, so a few seconds tell.
+assert_left_alone() {
     wait_until prints Running pod_field "$1" .status.phase
+    wait_until shows "$1" "$2"
     holds_for 3 is_untouched "$1"
     refute has_event "$1" Evicted
 }

@@ -14,17 +14,12 @@ wait_for_all() {
     kubectl wait --for condition=Ready "${@/#/pod/}" --timeout 120s
 }
 
-# The state that an agent leaves when it dies between the status and the kill.
+# The state that an agent leaves when it dies after its first request.
 mark_as_evicted() {
     kubectl patch "pod/$1" --subresource status --patch "$(jq -n --arg uid "$(uid_of "$1")" '
         {metadata: {annotations: {"plimsoll.dev/eviction":
-             {$uid, time: now | todate, cause: "emptyDir", message: "Too much. ", attempt: 1} | tojson}},
-         status: {phase: "Failed", reason: "Evicted", message: "Too much. "}}')"
-}
-
-# The kubelet may overwrite a mark with a status that it had in hand, so the agent repeats it too.
-mark_is_heeded() {
-    mark_as_evicted "$1" && sleep 2 && has_event "$1" Killing && prints Failed pod_field "$1" .status.phase
+             {$uid, time: now | todate, cause: "emptyDir", message: "Too much. "} | tojson}},
+         status: {conditions: [{type: "plimsoll.dev/Evicted", status: "True", message: "Too much. "}]}}')"
 }
 
 test_a_successor_finishes_each_step() {
@@ -48,7 +43,7 @@ test_a_successor_finishes_each_step() {
     freeze_agent
     kill -CONT "$apiserver"
     signal unseen go
-    wait_until mark_is_heeded holding
+    mark_as_evicted holding
     wait_for_written unseen 24
     kill -KILL "$agent"
 
@@ -66,7 +61,7 @@ test_the_fence_holds_without_the_api_server() {
     create_hog hog "$(await go); hog -u /data/hog 2000" "$(sized 20Mi)"
     create_hog restarting "$(await go); hog /data/restarting 2000" \
         "$(sized 20Mi)"' | .spec.restartPolicy = "Always"'
-    create_hog flooder "$(await go); hog -r 20 - 2000" 'main |= limit("1Mi")'
+    create_hog flooder "$(await go); hog -r 8 - 2000" 'main |= limit("1Mi")'
     create_hog slight "$(await go); hog /data/slight 24" "$(sized 20Mi)"
     create_hog repentant "$(await go); hog -x /data/repentant 24; $(await free); rm /data/*; sleep 600" \
         "$(sized 20Mi)"
@@ -74,9 +69,11 @@ test_the_fence_holds_without_the_api_server() {
         rm /data/f; sleep 0.05; done; hog /data/hovering 1" "$(sized 20Mi)"
     wait_for_all neighbour hog restarting flooder slight repentant hovering
 
+    local pod began restarting
+    restarting=$(uid_of restarting)
     defer lab start apiserver
     lab stop apiserver
-    local pod began=$SECONDS
+    began=$SECONDS
     for pod in hog restarting flooder slight repentant hovering; do
         signal "$pod" go
     done
@@ -91,14 +88,16 @@ test_the_fence_holds_without_the_api_server() {
     wait_for_written hovering 1
     assert_between "$(agent_lines "pod $NAMESPACE/hovering: spared" | wc -l)" 0 $((SECONDS - began + 2)) \
         "times that its files were walked"
+    wait_until refute pgrep --full '^hog .* - 2000'
+    assert_logs_stopped flooder 1
+    assert_between "$(du -sm "/var/lib/kubelet/pods/$restarting/volumes"/*empty-dir | cut -f 1)" 20 32 \
+        "MiB in the volume of the pod that restarts"
     lab start apiserver
 
     assert_ended restarting '.fenced and .cause == "emptyDir"'
     assert_ended slight '(.fenced | not) and .cause == "emptyDir"'
     assert_ended hog '.fenced and .unlinkedBytes > 20 * 1048576'
     assert_ended flooder '.fenced and .parts[0].kind == "logs"'
-    wait_for_phase hog Failed
-    wait_for_phase slight Failed
     assert is_untouched repentant
     assert is_untouched neighbour
 }

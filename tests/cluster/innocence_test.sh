@@ -58,11 +58,19 @@ test_memory_host_paths_and_image_volumes_are_not_enforced() {
         '.status.largestConsumers[] | select(.name == "elsewhere") | .usedBytes / 1048576 | floor' 31
 }
 
+# A tmpfs of 50M is rounded up to whole pages, so when it is full it holds more than that.
+test_a_full_memory_volume() {
+    create_hog shm 'hog -x /ram/big 100; touch /progress/refused; sleep 600' \
+        'empty_dir("ram"; {medium: "Memory", sizeLimit: "50M"})'
+    wait_until test -e "$SCRATCH/shm/refused"
+    assert_left_alone shm '.mode == "enforce" and .state == "warning" and (.limits[0] | .used > .limit)'
+}
+
 test_a_critical_pod() {
     create_hog critical 'sleep 2; hog /data/big 40' \
         "$(sized 10Mi)"' | .spec.priorityClassName = "system-cluster-critical"'
     wait_for_written critical 40
-    assert_untouched critical
+    assert_left_alone critical '.mode == "exempt"'
 }
 
 test_a_static_pod() {
@@ -78,7 +86,7 @@ test_a_static_pod() {
     wait_for_phase "static-$NODE" Running
     signal static go
     wait_for_written static 40
-    assert_untouched "static-$NODE"
+    assert_left_alone "static-$NODE" '.mode == "exempt"'
     wait_for_field "nodestoragereport/$NODE" \
         ".status.largestConsumers[] | select(.name == \"static-$NODE\") | .usedBytes / 1048576 | floor" 40
 
@@ -109,13 +117,23 @@ test_one_warning_with_the_time_until_full() {
         (.[0].note | test("^EmptyDir volume data uses 1.* of its limit of 20Mi. At .* it is full in"))'
 }
 
+# explains POD TEXT
+explains() {
+    [[ $("$PLIMSOLL" explain "$1") == *"$2"* ]]
+}
+
 test_observe_by_namespace_and_then_enforce() {
     label_namespace plimsoll.dev/mode=observe
-    create_hog watched 'sleep 2; hog /data/big 40' \
+    create_hog watched "hog -x /data/big 12; $(await more); hog /data/more 40" \
         "$(sized 10Mi)"' | .metadata.labels["plimsoll.dev/mode"] = "observe"'
     assert_json "$(record watched WouldEvict)" '.outcome == "observed" and .largestFiles[0].path == "big"'
+    signal watched more
     wait_for_written watched 40
-    assert_untouched watched
+    wait_until prints true field "nodestoragereport/$NODE" \
+        "any(.status.evictions[]; .namespace == \"$NAMESPACE\" and .used > 52 * $MiB and .count == null)"
+    wait_until explains watched 'It had reached 52'
+    assert_contains "$(events watched WouldEvict)" 'The pod held 52'
+    assert_left_alone watched '.mode == "observe"'
     label_namespace plimsoll.dev/mode=enforce
     assert_evicted watched emptyDir
 }
@@ -130,7 +148,8 @@ test_observe_records_a_burst_that_is_over() {
     wait_for_written burst 19
     wait_until is_stopped burst
     thaw_agent
-    assert_json "$(record burst WouldEvict)" '.used > 18 * 1048576 and .totalBytes < 1048576'
+    assert_json "$(record burst WouldEvict)" '.used > 18 * 1048576 and .parts[0].bytes < 1048576'
+    assert_matches "$(events burst WouldEvict | jq -r '.[].note')" 'The pod held 1[89][.0-9]*Mi'
 
     label_namespace plimsoll.dev/mode=enforce
     wait_until shows burst '.mode == "enforce"'
@@ -156,7 +175,7 @@ test_observe_by_node_lifts_the_fence() {
     wait_until agent_said "the mode is observe"
     signal watched go
     wait_for_written watched 40
-    assert_untouched watched
+    assert_left_alone watched '.mode == "observe"'
     kubectl label node "$NODE" plimsoll.dev/mode-
     assert_evicted watched emptyDir
 }
@@ -176,6 +195,6 @@ run_side_by_side test_a_volume_at_exactly_its_limit \
     test_rewriting_the_same_space test_a_sub_path_counts_once \
     test_memory_host_paths_and_image_volumes_are_not_enforced test_a_critical_pod test_a_static_pod \
     test_a_copied_eviction_mark test_one_warning_with_the_time_until_full \
-    test_observe_by_namespace_and_then_enforce
+    test_observe_by_namespace_and_then_enforce test_a_full_memory_volume
 run_cases test_observe_records_a_burst_that_is_over test_observe_by_node_lifts_the_fence \
     test_a_frozen_agent_does_not_charge_the_app_for_its_init_container test_the_agent_keeps_no_disk

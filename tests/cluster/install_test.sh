@@ -7,8 +7,8 @@ readonly WITH_EMPTY_DIR='main.volumeMounts = [{name: "scratch", mountPath: "/scr
     | .spec.volumes = [{name: "scratch", emptyDir: {sizeLimit: "100Mi"}}]'
 
 wait_for_our_eviction() {
-    wait_for_field "pod/$1" '[.status.phase, .status.reason,
-        .metadata.annotations["plimsoll.dev/eviction"] != null]' '["Failed","Evicted",true]'
+    wait_for_field "pod/$1" \
+        '.status | [.phase, any(.conditions[]?; .type == "plimsoll.dev/Evicted")]' '["Failed",true]'
 }
 
 installed_objects() {
@@ -32,6 +32,7 @@ refusal() {
 
 check_policy_on_pods() {
     local pods=/api/v1/namespaces/$NAMESPACE/pods evict='{"status": {"phase": "Failed"}}'
+    local deadline='{"spec": {"activeDeadlineSeconds": 1}}'
     create_pod here 'sleep 1000' ".spec.nodeName = \"$NODE\""
     create_pod there 'sleep 1000' '.spec.nodeName = "other-node"'
     create_pod nowhere 'sleep 1000' '.spec.schedulerName = "absent"'
@@ -42,6 +43,10 @@ check_policy_on_pods() {
     assert_equal "$(as_agent DELETE "$pods/nowhere")" "$(refusal "$NODE" "")"
     assert_equal "$(as_agent PATCH "$pods/here/status" "$evict")" allowed
     assert_equal "$(as_agent DELETE "$pods/here")" allowed
+    assert_equal "$(as_agent PATCH "$pods/there" "$deadline")" "$(refusal "$NODE" other-node)"
+    assert_equal "$(as_agent PATCH "$pods/here" "$deadline")" allowed
+    assert_contains "$(as_agent PATCH "$pods/here" "$(field pod/here '{spec} | .spec.containers[0].image = "other"')")" \
+        "may change nothing in a pod's spec"
     assert_contains "$(as_agent POST "$pods/there/eviction" {})" 'cannot create resource "pods/eviction"'
 }
 

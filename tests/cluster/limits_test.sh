@@ -125,7 +125,7 @@ test_a_log_flooder() {
     runtime=$(lab pid containerd)
     create_hog hog 'hog -r 8 - 2000' 'main |= limit("2Mi")'
     assert_ended hog '.cause == "pod" and .parts[0].kind == "logs"'
-    wait_until prints "Failed Evicted" pod_field hog '.status | "\(.phase) \(.reason)"'
+    assert_logs_stopped hog 2
     assert kill -0 "$runtime"
 }
 

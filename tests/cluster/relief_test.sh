@@ -54,7 +54,7 @@ test_it_decides_again_after_the_wait() {
     wait_for_agent hog "$CHOSEN"
     signal hog free
     wait_for_agent hog spared
-    assert_untouched hog
+    assert_left_alone hog '.mode == "enforce"'
 
     create_hog twin 'hog -r 5 /data/big 3000' "$DATA"
     wait_for_agent twin "$CHOSEN"
@@ -65,7 +65,7 @@ test_it_decides_again_after_the_wait() {
     wait_for_agent guarded "$CHOSEN"
     create_budget all 1
     wait_for_agent guarded spared
-    assert_untouched guarded
+    assert_left_alone guarded '.mode == "enforce"'
     kubectl delete poddisruptionbudget all
     assert_evicted guarded nodeBytes
     assert is_untouched hog

@@ -88,7 +88,7 @@ test_without_isolation_it_only_measures() {
     wait_for_written hog 40
     wait_for_field "nodestoragereport/$NODE" \
         '.status | [.isolation, any(.largestConsumers[]?; .name == "hog" and .usedBytes > 40 * 1048576)]' '[false,true]'
-    assert_untouched hog
+    assert_left_alone hog '.mode == "off"'
 
     # Told to, it enforces, here with the walking meter and no capability for probes.
     lab install --set agent.enforceWithoutIsolation=true,agent.meter=walk

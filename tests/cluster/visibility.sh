@@ -11,11 +11,6 @@ ask_agent() {
     curl --silent --noproxy '*' --write-out '\n%{http_code}' "${@:2}" "http://$(agent_address)$1"
 }
 
-# shows POD JQ_FILTER: of the pod's entry in `top -o json`.
-shows() {
-    "$PLIMSOLL" top "$1" -o json | jq --exit-status ".pods[0] | ., ($2)"
-}
-
 # A pod with limits of 200Mi and, on its emptyDir, 100Mi. It holds 20Mi in a file there, 30Mi in an
 # unlinked one, and 5Mi in its layer.
 create_builder() {

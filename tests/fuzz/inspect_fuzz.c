@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "inspect/explanation_print.h"
 #include "inspect/label_query.h"
-#include "inspect/story.h"
 #include "inspect/tables.h"
 
 static void show(struct pl_terminal *terminal, const pl_json *document)
@@ -16,7 +16,7 @@ static void show(struct pl_terminal *terminal, const pl_json *document)
             terminal, &rows, level,
             (struct pl_table_style){ .namespaces = true, .bars = true, .max_width = 70 });
     }
-    pl_story_print(terminal, document, 1);
+    pl_explanation_print(terminal, document, 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,22 +1,23 @@
 /* Reads one JSON value as each object that the agent decodes, and judges what comes out. */
 #include <assert.h>
 
-#include "enforce/eviction.h"
+#include "api/record.h"
+#include "enforce/backoff.h"
 #include "enforce/judge.h"
-#include "enforce/record.h"
+#include "evict/requests.h"
 #include "node/container.h"
 
-static void read_mark(const struct pl_pod *pod)
+static void read_annotation(const struct pl_pod *pod)
 {
-    PL_AUTO(pl_json_freep) pl_json *findings = NULL;
+    PL_AUTO(pl_json_freep) pl_json *snapshot = NULL;
     PL_AUTO(pl_eviction_request_done) struct pl_eviction_request request = { 0 };
-    int64_t attempt;
 
-    if (pl_eviction_mark(pod, "node", &findings, &attempt) < 0)
+    if (pl_eviction_annotation(pod, "node", &snapshot) < 0)
         return;
-    assert(pl_record_cause(findings) < PL_CAUSE_COUNT);
-    assert(pl_eviction_request(PL_METHOD_STATUS, pod, findings, attempt, &request) == 0);
-    free(pl_record_note(findings));
+    assert(pl_record_cause(snapshot) < PL_CAUSE_COUNT);
+    assert(pl_eviction_request(PL_REQUEST_CONDITION, &(struct pl_eviction_order){ pod, snapshot },
+                               &request) == 0);
+    free(pl_record_note(snapshot));
 }
 
 static void judge_at_its_limits(const struct pl_pod *pod, const pl_json *object)
@@ -33,7 +34,7 @@ static void judge_at_its_limits(const struct pl_pod *pod, const pl_json *object)
     PL_AUTO(pl_freep) struct pl_reading *readings = calloc(limits.count, sizeof(*readings));
     for (size_t i = 0; i < limits.count; i++)
         readings[i].used = limits.items[i].value;
-    struct pl_case at_limits = {
+    struct pl_judge_input at_limits = {
         .limits = &limits,
         .readings = readings,
         .policy = pl_policy_of(&(struct pl_facts){ pod, &labels, &budgets, &node, 0 }),
@@ -53,7 +54,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (pl_container_from_config("c1", object, &container) == 0)
         assert(pl_name_is_plain(container->pod_uid) && *container->cgroup == '/');
     if (pl_pod_from_json(object, &pod) == 0) {
-        read_mark(pod);
+        int64_t grace_seconds;
+        pl_grace_seconds(pod, &grace_seconds);
+        assert(grace_seconds >= 1 && pl_backoff_left_ns(pod, 1) >= 0);
+        pod->has_evicted_condition = true;
+        read_annotation(pod);
         judge_at_its_limits(pod, object);
     }
     return 0;

@@ -1,194 +1,85 @@
-/* Joins the sources of news (the API, the node's mounts, the meter, the clock) to the pods. */
-#include "agent/state.h"
+#include "agent/agent.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "agent/sample.h"
 #include "base/timer.h"
+#include "evict/disks.h"
 
 #define TICK_NS PL_SECOND
-/* Parts come and go with containers, and those are announced. This catches the rest. */
-#define RESCAN_TICKS 30
-#define USUAL_KUBELET_ROOT "/var/lib/kubelet"
 
-static void review_all(struct pl_agent *agent)
-{
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
-        pl_resident_review(each);
-}
+/* ---- The tracker's listener ---- */
 
-/* ---- From the API server ---- */
-
-static int pod_changed(const struct pl_object_key *key, const pl_json *object, void *context)
+static void pod_reviewed(struct pl_tracked_pod *pod, const struct pl_facts *facts,
+                         const struct pl_judgement *judgement, void *context)
 {
     struct pl_agent *agent = context;
+    pl_evictor_review(&agent->evictor, pod, facts, judgement);
+}
 
-    if (!pl_resident_find(agent, key->uid)) {
-        pl_namespaces_expect(agent->namespaces, key->namespace);
-        if (!agent->node.known)
-            pl_watch_hurry(agent->node_watch);
-    }
-    int r = pl_resident_put(agent, object);
-    if (r < 0)
-        pl_warn_errno(r, "pod %s/%s: cannot be read, so it is not enforced", key->namespace,
-                      key->name);
+static void pod_removed(const char *uid, void *context)
+{
+    struct pl_agent *agent = context;
+    pl_evictor_forget(&agent->evictor, uid);
+}
+
+static int node_changed(const pl_json *node, void *context)
+{
+    struct pl_agent *agent = context;
+    return pl_reporter_set_node(agent->reporter, node);
+}
+
+static void measure_room(struct pl_judge_input *input, void *context)
+{
+    struct pl_agent *agent = context;
+    pl_disks_limit_room(&agent->node, pl_reporter_current(agent->reporter), input);
+}
+
+/* ---- What the reporter and the server read ---- */
+
+static int take_sample(struct pl_sample *sample, void *context)
+{
+    struct pl_agent *agent = context;
+    return pl_agent_sample(agent->tracker, sample);
+}
+
+static int take_view(struct pl_view *view, void *context)
+{
+    struct pl_agent *agent = context;
+    struct pl_reporter_counters reporter = pl_reporter_counters(agent->reporter);
+    int r = pl_tracker_view(agent->tracker, view);
+
+    view->counters = agent->evictor.counters;
+    view->report = pl_reporter_current(agent->reporter);
+    view->report_writes_total = reporter.writes_total;
+    view->report_write_errors_total = reporter.write_errors_total;
+    view->report_written_ns = reporter.last_written_ns;
     return r;
 }
 
-static void pod_removed(const struct pl_object_key *key, void *context)
-{
-    struct pl_resident *resident = pl_resident_find(context, key->uid);
-    if (resident)
-        pl_resident_delete(resident);
-}
-
-static int set_node(struct pl_agent *agent, const pl_json *object)
-{
-    struct pl_node_policy before = agent->node;
-    pl_node_policy_update(&agent->node, object);
-    enum pl_mode mode = pl_node_mode(&agent->node);
-
-    if (agent->node.labels.mode != before.labels.mode)
-        pl_labels_complain(&agent->node.labels, "node", agent->options->node_name);
-    if (mode != pl_node_mode(&before))
-        pl_info("node %s: the mode is %s%s", agent->options->node_name, pl_mode_name(mode),
-                mode == PL_MODE_OFF ? ": it has no ephemeral-storage allocatable, so pods are "
-                                      "measured only (see --enforce-without-isolation)"
-                                    : "");
-    review_all(agent);
-    return pl_reporter_set_node(agent->reporter, object);
-}
-
-static int node_changed(const struct pl_object_key *key, const pl_json *object, void *context)
-{
-    (void)key;
-    return set_node(context, object);
-}
-
-static void node_removed(const struct pl_object_key *key, void *context)
-{
-    (void)key;
-    set_node(context, NULL);
-}
-
-static void nodes_listed(void *context)
+static const char *not_ready(void *context)
 {
     struct pl_agent *agent = context;
-    if (!agent->node.known)
-        pl_warn("node %s: there is no such Node, so nothing is enforced; check --node-name",
-                agent->options->node_name);
+    return pl_tracker_not_ready(agent->tracker);
 }
 
-static void namespace_changed(const char *name, void *context)
+static int list_files(const char *uid, pl_survey_done *done, void *done_context, void *context)
 {
     struct pl_agent *agent = context;
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
-        if (pl_text_equal(each->pod->namespace, name))
-            pl_resident_review(each);
+    struct pl_tracked_pod *pod = pl_tracker_find(agent->tracker, uid);
+    return pod && pod->usage ? pl_pod_usage_survey(pod->usage, done, done_context) : -ENOENT;
 }
 
-static int watch_cluster(struct pl_agent *agent)
-{
-    const char *name = agent->options->node_name;
-    PL_AUTO(pl_freep) char *nodes = pl_kube_path(PL_OWN_NODE_PATH, name);
-    PL_AUTO(pl_freep)
-    char *pods = pl_kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", name);
-    if (!nodes || !pods)
-        return -ENOMEM;
-
-    struct pl_watch_spec node_spec = {
-        .path = nodes,
-        .changed = node_changed,
-        .removed = node_removed,
-        .synced = nodes_listed,
-        .context = agent,
-    };
-    struct pl_watch_spec pod_spec = {
-        .path = pods,
-        .changed = pod_changed,
-        .removed = pod_removed,
-        .context = agent,
-    };
-    int r = pl_namespaces_new(agent->kube, namespace_changed, agent, &agent->namespaces);
-    r = r ?: pl_watch_new(agent->kube, &node_spec, &agent->node_watch);
-    return r ?: pl_watch_new(agent->kube, &pod_spec, &agent->pod_watch);
-}
-
-/* ---- From the node ---- */
-
-/* Several pods can, since two mirror pods can stand for one static pod. */
-static bool owns(const struct pl_resident *resident, const struct pl_container *container)
-{
-    return pl_text_equal(resident->pod->node_uid, container->pod_uid);
-}
-
-/* Layers come and go, but the directory that holds them lasts. */
-static void note_layer_path(struct pl_agent *agent, const char *upperdir)
-{
-    PL_AUTO(pl_freep) char *layers = pl_text_format("%s/../..", upperdir);
-    if (layers)
-        pl_host_path(&agent->layout.host, layers, &agent->layer_path);
-}
-
-static void container_started(const struct pl_container *container, void *context)
-{
-    struct pl_agent *agent = context;
-    bool owned = false;
-
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next) {
-        if (owns(each, container)) {
-            pl_resident_add_container(each, container);
-            owned = true;
-        }
-    }
-    /* The kubelet has heard of a pod that we have not, so an outage may be over. */
-    if (!owned && agent->pod_watch)
-        pl_watch_hurry(agent->pod_watch);
-    if (!agent->layer_path && container->upperdir)
-        note_layer_path(agent, container->upperdir);
-}
-
-static void container_exited(const struct pl_container *container, void *context)
-{
-    struct pl_agent *agent = context;
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next)
-        if (owns(each, container))
-            pl_resident_remove_container(each, container);
-}
-
-static void discover(struct pl_agent *agent)
-{
-    int r = agent->discovery ? pl_discovery_update(agent->discovery) : 0;
-    if (r < 0)
-        pl_warn_errno(r, "cannot follow the node's containers; trying again");
-}
+/* ---- The loop ---- */
 
 static void mounts_changed(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    discover(context);
+    pl_tracker_discover(((struct pl_agent *)context)->tracker);
 }
 
 static void meter_woke(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct pl_agent *agent = context;
-
-    discover(agent); /* a container that has just exited must not be counted */
-    pl_meter_dispatch(agent->meter);
-    review_all(agent);
-}
-
-static void remove_deleted(struct pl_agent *agent)
-{
-    struct pl_resident *each, *next;
-
-    HASH_ITER (hh, agent->residents, each, next)
-        if (each->deleted)
-            pl_resident_delete(each);
+    pl_tracker_read_meter(((struct pl_agent *)context)->tracker);
 }
 
 static void tick(evutil_socket_t fd, short events, void *context)
@@ -196,102 +87,49 @@ static void tick(evutil_socket_t fd, short events, void *context)
     (void)fd, (void)events;
     struct pl_agent *agent = context;
     int64_t now_ns = pl_monotonic_ns();
-    uint64_t turn = ++agent->ticks;
 
-    discover(agent);
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next) {
-        if (turn++ % RESCAN_TICKS == 0)
-            pl_resident_rescan(each);
-        pl_resident_review(each);
-        if (each->account)
-            pl_account_sample(each->account, now_ns);
-    }
-    remove_deleted(agent);
-    pl_relief_tick(agent, now_ns);
-    if (agent->ticks % RESCAN_TICKS == 0)
-        pl_namespaces_sweep(agent->namespaces);
+    pl_tracker_tick(agent->tracker, now_ns);
+    pl_relief_tick(&agent->evictor.relief, agent->tracker, now_ns);
 }
-
-/* ---- Starting and stopping ---- */
 
 static int listen_for(struct pl_agent *agent, int fd, event_callback_fn callback,
                       struct event **ret)
 {
     struct timeval period = pl_timeval(TICK_NS);
 
-    *ret = event_new(pl_kube_base(agent->kube), fd, fd < 0 ? EV_PERSIST : EV_READ | EV_PERSIST,
-                     callback, agent);
+    *ret = event_new(pl_kube_base(agent->tracker->kube), fd,
+                     fd < 0 ? EV_PERSIST : EV_READ | EV_PERSIST, callback, agent);
     return *ret && event_add(*ret, fd < 0 ? &period : NULL) == 0 ? 0 : -ENOMEM;
 }
 
-static int follow_node(struct pl_agent *agent, struct pl_error *error)
+static int start_listening(struct pl_agent *agent)
 {
-    struct pl_discovery_callbacks callbacks = { container_started, container_exited, agent };
+    const struct pl_tracker *tracker = agent->tracker;
 
-    int r = pl_layout_survey(&agent->layout, error);
-    if (r < 0)
-        return r;
-    r = pl_discovery_new(&agent->layout.host, &callbacks, &agent->discovery);
-    r = r
-            ?: listen_for(agent, pl_discovery_fd(agent->discovery), mounts_changed,
-                          &agent->discovery_event);
-    if (r < 0)
-        return pl_fail(error, r, "cannot follow %s: %m", agent->layout.host.mountinfo);
-
-    pl_info("the kubelet's root is %s", agent->layout.kubelet_root);
-    if (!agent->layout.cgroup_root)
-        pl_warn("no cgroup hierarchy at /sys/fs/cgroup: pods are evicted, but not stopped at once");
-    discover(agent);
-    return 0;
+    int r = listen_for(agent, pl_meter_fd(tracker->meter), meter_woke, &agent->meter_event);
+    if (r == 0 && tracker->discovery)
+        r = listen_for(agent, pl_discovery_fd(tracker->discovery), mounts_changed,
+                       &agent->discovery_event);
+    return r ?: listen_for(agent, -1, tick, &agent->tick);
 }
 
-/* An agent that cannot see its node stays up to say so, in its log and through /readyz. */
-static int open_node(struct pl_agent *agent)
+/* ---- Starting and stopping ---- */
+
+static int start_reporter(struct pl_agent *agent, const struct pl_agent_options *options,
+                          struct pl_kube *kube, struct pl_error *error)
 {
-    const struct pl_agent_options *options = agent->options;
-
-    snprintf(agent->host_root, sizeof(agent->host_root), "/proc/%" PRId64 "/root",
-             options->host_pid);
-    snprintf(agent->host_mountinfo, sizeof(agent->host_mountinfo), "/proc/%" PRId64 "/mountinfo",
-             options->host_pid);
-    agent->layout.host = (struct pl_host){ agent->host_root, agent->host_mountinfo };
-    agent->layout.pod_logs_root = options->pod_logs_root;
-
-    int r = pl_text_assign(&agent->layout.kubelet_root, options->kubelet_root);
-    r = r ?: follow_node(agent, &agent->blind);
-    if (r < 0 && r != -ENOMEM)
-        pl_log(PL_LOG_ERROR, 0, "no pod is measured or evicted: %s", agent->blind.text);
-    return r == -ENOMEM ? r : 0;
-}
-
-static char *reachable(const struct pl_host *host, const char *path)
-{
-    char *resolved;
-    return pl_host_path(host, path, &resolved) == 0 ? resolved
-                                                    : pl_text_format("%s%s", host->root, path);
-}
-
-static int start_reporter(struct pl_agent *agent, struct pl_error *error)
-{
-    const struct pl_layout *layout = &agent->layout;
-
-    agent->kubelet_path = reachable(&layout->host, layout->kubelet_root ?: USUAL_KUBELET_ROOT);
-    agent->logs_path = reachable(&layout->host, layout->pod_logs_root);
-    if (!agent->kubelet_path || !agent->logs_path)
-        return -ENOMEM;
-
-    struct pl_reporter_options options = {
-        .node_name = agent->options->node_name,
-        .host_root = layout->host.root,
-        .kubelet_root = agent->kubelet_path,
-        .pod_logs_root = agent->logs_path,
+    struct pl_reporter_options reporter = {
+        .node_name = options->pods.node_name,
+        .host_root = agent->node.layout.host.root,
+        .kubelet_root = agent->node.kubelet_path,
+        .pod_logs_root = agent->node.logs_path,
         .proc_root = "/proc",
-        .mountinfo_path = layout->host.mountinfo,
-        .settings = agent->options->reporter,
-        .sample = pl_agent_sample,
+        .mountinfo_path = agent->node.layout.host.mountinfo,
+        .settings = options->reporter,
+        .sample = take_sample,
         .context = agent,
     };
-    return pl_reporter_new(agent->kube, &options, &agent->reporter, error);
+    return pl_reporter_new(kube, &reporter, &agent->reporter, error);
 }
 
 int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
@@ -300,47 +138,49 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
     PL_AUTO(pl_agent_freep) struct pl_agent *agent = calloc(1, sizeof(*agent));
     if (!agent)
         return pl_fail(error, -ENOMEM, "%m");
-    agent->options = options;
-    agent->kube = kube;
-    agent->meter = meter;
-    agent->node = (struct pl_node_policy){
-        .default_mode = options->mode,
-        .enforce_without_isolation = options->enforce_without_isolation,
-        .own_pod_uid = options->own_pod_uid,
+    struct pl_tracker_listener listener = { pod_reviewed, pod_removed, node_changed, measure_room,
+                                            agent };
+    struct pl_server_source source = {
+        .view = take_view, .not_ready = not_ready, .list_files = list_files, .context = agent
     };
 
-    int r = open_node(agent);
-    r = r ?: start_reporter(agent, error);
-    r = r ?: watch_cluster(agent);
-    r = r ?: listen_for(agent, pl_meter_fd(meter), meter_woke, &agent->meter_event);
-    r = r ?: listen_for(agent, -1, tick, &agent->tick);
-    r = r ?: pl_server_new(kube, agent, &options->server, &agent->server, error);
+    int r = pl_node_view_init(&agent->node, &options->node);
+    r = r ?: start_reporter(agent, options, kube, error);
+    pl_evictor_init(&agent->evictor, &options->eviction, options->pods.node_name, kube,
+                    agent->reporter);
+    r = r ?: pl_tracker_new(&options->pods, kube, meter, &agent->node, &listener, &agent->tracker);
+    r = r ?: start_listening(agent);
+    r = r ?: pl_server_new(kube, &source, &options->server, &agent->server, error);
     if (r < 0)
         return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
     *ret = PL_MOVE(agent);
     return 0;
 }
 
+bool pl_agent_drain(struct pl_agent *agent, int64_t timeout_ns)
+{
+    int64_t deadline_ns = pl_monotonic_ns() + timeout_ns;
+
+    agent->evictor.draining = true;
+    pl_tracker_read_meter(agent->tracker); /* the latches end with the probes */
+    while (!pl_evictor_is_drained(&agent->evictor))
+        if (pl_monotonic_ns() >= deadline_ns ||
+            event_base_loop(pl_kube_base(agent->tracker->kube), EVLOOP_ONCE) != 0)
+            return false;
+    return true;
+}
+
 void pl_agent_free(struct pl_agent *agent)
 {
     if (!agent)
         return;
-    /* Pods go before the server, which their surveys call back. */
-    while (agent->residents)
-        pl_resident_remove(agent->residents);
-    pl_server_freep(&agent->server);
     pl_event_free(agent->tick);
     pl_event_free(agent->meter_event);
     pl_event_free(agent->discovery_event);
-    pl_watch_freep(&agent->pod_watch);
-    pl_watch_freep(&agent->node_watch);
-    pl_namespaces_free(agent->namespaces);
-    pl_reporter_freep(&agent->reporter);
-    pl_discovery_free(agent->discovery);
-    free(agent->relief.chosen_uid);
-    free(agent->layout.kubelet_root);
-    free(agent->kubelet_path);
-    free(agent->logs_path);
-    free(agent->layer_path);
+    pl_tracker_free(agent->tracker); /* first, as its pods call the server and the evictor back */
+    pl_server_free(agent->server);
+    pl_evictor_done(&agent->evictor);
+    pl_reporter_free(agent->reporter);
+    pl_node_view_done(&agent->node);
     free(agent);
 }

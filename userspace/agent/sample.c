@@ -1,28 +1,28 @@
-#include "agent/state.h"
+#include "agent/sample.h"
 
 #include "base/array.h"
 
-struct tally {
+struct scope_counts {
     size_t probed;
     size_t walked;
 };
 
-static void add_holdings(struct pl_sample_pod *pod, const struct pl_account *account,
-                         struct tally *tally)
+static void add_scopes(struct pl_sample_pod *pod, const struct pl_pod_usage *pod_usage,
+                       struct scope_counts *counts)
 {
-    for (size_t i = 0; account && i < account->holding_count; i++) {
-        enum pl_part_kind kind = account->holdings[i].part.kind;
-        struct pl_usage usage = pl_scope_read(account->holdings[i].scope);
-        if (kind == PL_PART_MEMORY_DIR)
+    for (size_t i = 0; pod_usage && i < pod_usage->scope_count; i++) {
+        enum pl_scope_kind kind = pod_usage->scopes[i].info.kind;
+        struct pl_usage usage = pl_scope_read(pod_usage->scopes[i].counter);
+        if (kind == PL_SCOPE_MEMORY_DIR)
             continue;
 
-        if (kind == PL_PART_LAYER || kind == PL_PART_IMAGE_VOLUME)
+        if (kind == PL_SCOPE_LAYER || kind == PL_SCOPE_IMAGE_VOLUME)
             pod->layer_bytes += usage.bytes;
-        else if (kind == PL_PART_LOGS)
+        else if (kind == PL_SCOPE_LOGS)
             pod->log_bytes += usage.bytes;
         else
             pod->volume_bytes += usage.bytes;
-        *(usage.state == PL_SCOPE_WALKED ? &tally->walked : &tally->probed) += 1;
+        *(usage.state == PL_SCOPE_WALKED ? &counts->walked : &counts->probed) += 1;
     }
 }
 
@@ -35,34 +35,33 @@ static bool has_probes(struct pl_meter *meter)
     return false;
 }
 
-int pl_agent_sample(struct pl_sample *sample, void *context)
+int pl_agent_sample(const struct pl_tracker *tracker, struct pl_sample *sample)
 {
-    struct pl_agent *agent = context;
-    struct tally tally = { 0 };
-    if (!agent->pod_watch || !pl_watch_has_synced(agent->pod_watch))
+    struct scope_counts counts = { 0 };
+    if (!pl_watch_has_synced(tracker->pod_watch))
         return -EAGAIN;
 
-    for (struct pl_resident *each = agent->residents; each; each = each->hh.next) {
-        if (pl_pod_has_ended(each->pod) && !each->account)
+    for (struct pl_tracked_pod *each = tracker->pods; each; each = each->hh.next) {
+        if (pl_pod_has_ended(each->object) && !each->usage)
             continue;
         struct pl_sample_pod *pod = PL_APPEND(sample->pods, sample->pod_count);
         if (!pod)
             return -ENOMEM;
         *pod = (struct pl_sample_pod){
             .uid = each->uid,
-            .namespace = each->pod->namespace,
-            .name = each->pod->name,
-            .ended = pl_pod_has_ended(each->pod),
-            .request_bytes = each->pod->request_bytes,
-            .empty_dir_limit_bytes = pl_pod_empty_dir_bytes(each->pod),
+            .namespace = each->object->namespace,
+            .name = each->object->name,
+            .ended = pl_pod_has_ended(each->object),
+            .request_bytes = each->object->request_bytes,
+            .empty_dir_limit_bytes = pl_pod_empty_dir_bytes(each->object),
             .limit_bytes = pl_limits_value(&each->limits, PL_CAUSE_POD, NULL),
         };
-        add_holdings(pod, each->account, &tally);
+        add_scopes(pod, each->usage, &counts);
     }
-    if (tally.probed > 0)
-        sample->meter = tally.walked > 0 ? "mixed" : "bpf";
+    if (counts.probed > 0)
+        sample->meter = counts.walked > 0 ? "mixed" : "bpf";
     else
-        sample->meter = tally.walked > 0 || !has_probes(agent->meter) ? "walk" : "bpf";
-    sample->layer_path = agent->layer_path;
+        sample->meter = counts.walked > 0 || !has_probes(tracker->meter) ? "walk" : "bpf";
+    sample->layer_path = tracker->view->layer_path;
     return 0;
 }

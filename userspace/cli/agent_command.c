@@ -11,6 +11,9 @@
 #include "cli/flags.h"
 #include "node/capabilities.h"
 
+/* Well within a pod's default terminationGracePeriodSeconds. */
+#define DRAIN_NS (10 * PL_SECOND)
+
 struct settings {
     struct pl_agent_options agent;
     struct pl_meter_options meter;
@@ -39,15 +42,15 @@ static const char *const log_levels[] = { "debug", "info", "warning", "error", N
 static struct settings default_settings(void)
 {
     return (struct settings){
-        .agent.node_name = getenv("NODE_NAME"),
-        .agent.own_pod_uid = getenv("POD_UID"),
-        .agent.host_pid = 1,
-        .agent.pod_logs_root = "/var/log/pods",
-        .agent.slack_bytes = 8 * PL_MIB,
-        .agent.warn_percent = 85,
-        .agent.relief.validation_ns = 15 * PL_SECOND,
-        .agent.relief.horizon_ns = PL_MINUTE,
-        .agent.relief.interval_ns = 30 * PL_SECOND,
+        .agent.pods.node_name = getenv("NODE_NAME"),
+        .agent.pods.own_pod_uid = getenv("POD_UID"),
+        .agent.node.host_pid = 1,
+        .agent.node.pod_logs_root = "/var/log/pods",
+        .agent.pods.slack_bytes = 8 * PL_MIB,
+        .agent.pods.warn_percent = 85,
+        .agent.eviction.relief.validation_ns = 15 * PL_SECOND,
+        .agent.eviction.relief.horizon_ns = PL_MINUTE,
+        .agent.eviction.relief.interval_ns = 30 * PL_SECOND,
         .meter = pl_meter_defaults(),
         .log_format = PL_LOG_TEXT,
         .log_level = PL_LOG_INFO,
@@ -61,36 +64,36 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
 
     // clang-format off
     const struct pl_flag flags[] = {
-        { .name = "node-name", .value_name = "NAME", .text = &agent->node_name,
+        { .name = "node-name", .value_name = "NAME", .text = &agent->pods.node_name,
           .help = "This node, in place of $NODE_NAME" },
         { .name = "mode", .choice = &mode, .choices = modes,
           .help = "Evict, or only record; the label " PL_MODE_LABEL " overrides it" },
-        { .name = "slack", .value_name = "SIZE", .bytes = &agent->slack_bytes,
+        { .name = "slack", .value_name = "SIZE", .bytes = &agent->pods.slack_bytes,
           .help = "How far past a limit the kernel kills the writer" },
         { .name = "eviction-method", .choice = &method, .choices = methods,
-          .help = "Leave the pod Failed/Evicted, or use the Eviction API" },
+          .help = "Leave the pod as Failed, or use the Eviction API" },
         { .name = "count", .choice = &count, .choices = counts,
           .help = "Enforce on all that a pod holds, or only on what the kubelet counts" },
-        { .name = "count-image-volumes", .boolean = &agent->counting.image_volumes,
+        { .name = "count-image-volumes", .boolean = &agent->pods.counting.image_volumes,
           .help = "Also enforce on the directories of an image's VOLUME lines" },
-        { .name = "default-limit", .value_name = "SIZE", .bytes = &agent->defaults.pod_bytes,
+        { .name = "default-limit", .value_name = "SIZE", .bytes = &agent->pods.defaults.pod_bytes,
           .help = "A limit for pods whose containers set none; 0 for none" },
-        { .name = "pod-inode-limit", .value_name = "N", .count = &agent->defaults.pod_inodes,
+        { .name = "pod-inode-limit", .value_name = "N", .count = &agent->pods.defaults.pod_inodes,
           .help = "The most files and directories that a pod may hold; 0 for no limit" },
-        { .name = "warn-percent", .value_name = "N", .count = &agent->warn_percent,
+        { .name = "warn-percent", .value_name = "N", .count = &agent->pods.warn_percent,
           .help = "Post a warning Event above this share of a limit; 0 for none" },
-        { .name = "enforce-without-isolation", .boolean = &agent->enforce_without_isolation,
+        { .name = "enforce-without-isolation", .boolean = &agent->pods.enforce_without_isolation,
           .help = "Enforce even if the node has no ephemeral-storage allocatable" },
-        { .name = "relief", .boolean = &agent->relief.enabled,
+        { .name = "relief", .boolean = &agent->eviction.relief.enabled,
           .help = "Evict the pod that is filling a disk, before DiskPressure" },
         { .name = "relief-validation", .value_name = "DURATION",
-          .duration_ns = &agent->relief.validation_ns,
+          .duration_ns = &agent->eviction.relief.validation_ns,
           .help = "The wait between choosing that pod and deciding again" },
         { .name = "relief-horizon", .value_name = "DURATION",
-          .duration_ns = &agent->relief.horizon_ns,
+          .duration_ns = &agent->eviction.relief.horizon_ns,
           .help = "Choose once the kubelet's threshold is this close at the present pace" },
         { .name = "relief-interval", .value_name = "DURATION",
-          .duration_ns = &agent->relief.interval_ns,
+          .duration_ns = &agent->eviction.relief.interval_ns,
           .help = "The shortest pause after a relief eviction" },
         { .name = "meter", .choice = &meter, .choices = meters,
           .help = "Use probes where they load, or only walk directories" },
@@ -103,11 +106,11 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
           .help = "The shortest time between two audits of a directory; 0 for none" },
         { .name = "walk-cpu-percent", .value_name = "N", .count = &settings->meter.walk_cpu_percent,
           .help = "The share of one core for directories that are walked" },
-        { .name = "kubelet-root", .value_name = "DIR", .text = &agent->kubelet_root,
+        { .name = "kubelet-root", .value_name = "DIR", .text = &agent->node.kubelet_root,
           .help = "The kubelet's --root-dir, if the node's mounts do not show it" },
-        { .name = "pod-logs-root", .value_name = "DIR", .text = &agent->pod_logs_root,
+        { .name = "pod-logs-root", .value_name = "DIR", .text = &agent->node.pod_logs_root,
           .help = "The kubelet's podLogsDir" },
-        { .name = "host-pid", .value_name = "PID", .count = &agent->host_pid,
+        { .name = "host-pid", .value_name = "PID", .count = &agent->node.host_pid,
           .help = "A process that sees the kubelet's and the runtime's mounts" },
         PL_REPORTER_FLAGS(&agent->reporter),
         PL_SERVER_FLAGS(&agent->server),
@@ -120,11 +123,11 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
     // clang-format on
 
     int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), argc, argv);
-    agent->mode = (enum pl_mode)mode;
-    agent->method = (enum pl_method)method;
-    agent->counting.count = (enum pl_count)count;
-    agent->defaults.pod_bytes = agent->defaults.pod_bytes ?: PL_UNLIMITED;
-    agent->defaults.pod_inodes = agent->defaults.pod_inodes ?: PL_UNLIMITED;
+    agent->pods.mode = (enum pl_mode)mode;
+    agent->eviction.method = (enum pl_method)method;
+    agent->pods.counting.count = (enum pl_count)count;
+    agent->pods.defaults.pod_bytes = agent->pods.defaults.pod_bytes ?: PL_UNLIMITED;
+    agent->pods.defaults.pod_inodes = agent->pods.defaults.pod_inodes ?: PL_UNLIMITED;
     settings->meter.walk_only = meter;
     return status;
 }
@@ -133,27 +136,28 @@ static const char *mistake_in(const struct settings *settings)
 {
     const struct pl_agent_options *agent = &settings->agent;
 
-    if (!agent->node_name || !*agent->node_name)
+    if (!agent->pods.node_name || !*agent->pods.node_name)
         return "which node is this? Give --node-name or set NODE_NAME";
     /* "10" and "500m" are valid sizes, and would evict every pod without a limit. */
-    if (agent->defaults.pod_bytes < PL_MIB)
+    if (agent->pods.defaults.pod_bytes < PL_MIB)
         return "--default-limit must be at least 1Mi; does it lack a unit, such as Gi?";
-    if (agent->defaults.pod_inodes < 100)
+    if (agent->pods.defaults.pod_inodes < 100)
         return "--pod-inode-limit must be at least 100: an idle pod holds some tens of inodes";
-    if (agent->warn_percent > 99)
+    if (agent->pods.warn_percent > 99)
         return "--warn-percent must be from 0 to 99";
-    if (agent->counting.image_volumes && agent->counting.count == PL_COUNT_KUBELET)
+    if (agent->pods.counting.image_volumes && agent->pods.counting.count == PL_COUNT_KUBELET)
         return "--count-image-volumes contradicts --count=kubelet, which leaves them out";
-    if (agent->relief.horizon_ns <= agent->relief.validation_ns)
+    if (agent->eviction.relief.horizon_ns <= agent->eviction.relief.validation_ns)
         return "--relief-horizon must be longer than --relief-validation, or the kubelet is first";
     if (settings->meter.max_inodes < 1 || settings->meter.max_inodes > INT_MAX ||
         settings->meter.max_tenant_inodes < 1)
         return "--max-inodes and --max-pod-inodes must be from 1 to 2147483647";
     if (settings->meter.walk_cpu_percent < 1 || settings->meter.walk_cpu_percent > 100)
         return "--walk-cpu-percent must be from 1 to 100";
-    if ((agent->kubelet_root && *agent->kubelet_root != '/') || *agent->pod_logs_root != '/')
+    if ((agent->node.kubelet_root && *agent->node.kubelet_root != '/') ||
+        *agent->node.pod_logs_root != '/')
         return "--kubelet-root and --pod-logs-root must be absolute paths on the node";
-    return agent->host_pid < 1 ? "--host-pid must be a process ID" : NULL;
+    return agent->node.host_pid < 1 ? "--host-pid must be a process ID" : NULL;
 }
 
 /* Each container takes a descriptor, and runtimes often allow only 1,024. */
@@ -190,7 +194,7 @@ static void stop_loop(evutil_socket_t signal, short events, void *base)
 PL_DEFINE_CLEANUP(struct event *, event_free)
 PL_DEFINE_CLEANUP(struct event_base *, event_base_free)
 
-static int run_until_signalled(struct event_base *base)
+static int run_until_signalled(struct event_base *base, struct pl_agent *agent)
 {
     PL_AUTO(event_freep) struct event *term = evsignal_new(base, SIGTERM, stop_loop, base);
     PL_AUTO(event_freep) struct event *interrupt = evsignal_new(base, SIGINT, stop_loop, base);
@@ -200,6 +204,8 @@ static int run_until_signalled(struct event_base *base)
         pl_log(PL_LOG_ERROR, 0, "the event loop failed");
         return EXIT_FAILURE;
     }
+    if (!pl_agent_drain(agent, DRAIN_NS))
+        pl_warn("the API server did not take every eviction, Event and report in time");
     pl_info("stopping: the kubelet's own checks are all that is left");
     return EXIT_SUCCESS;
 }
@@ -216,7 +222,7 @@ static int run(const struct settings *settings)
         return pl_usage_error("%s", error.text);
 
     pl_log_setup((enum pl_log_format)settings->log_format, (enum pl_log_level)settings->log_level);
-    pl_info("plimsoll %s on node %s", PL_VERSION, settings->agent.node_name);
+    pl_info("plimsoll %s on node %s", PL_VERSION, settings->agent.pods.node_name);
     signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
     if (open_meter(&settings->meter, &meter) < 0)
@@ -227,7 +233,7 @@ static int run(const struct settings *settings)
         pl_log(PL_LOG_ERROR, 0, "%s", error.text);
         return r == -EINVAL ? PL_EXIT_USAGE : EXIT_FAILURE;
     }
-    return run_until_signalled(base);
+    return run_until_signalled(base, agent);
 }
 
 static int agent_main(int argc, char **argv)

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/flags.h"
-#include "inspect/dossier.h"
-#include "inspect/story.h"
+#include "inspect/explanation.h"
+#include "inspect/explanation_print.h"
 
 struct options {
     struct pl_agents_choice agents;
@@ -78,17 +78,17 @@ static int explain_main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
-    PL_AUTO(pl_json_freep) pl_json *dossier = NULL;
+    PL_AUTO(pl_json_freep) pl_json *explanation = NULL;
     struct pl_terminal terminal = pl_terminal_stdout();
-    int r = pl_dossier_compile(&evidence, &dossier);
+    int r = pl_explanation_compile(&evidence, &explanation);
     if (r == -ENOENT)
         report_no_trace(&evidence);
     else if (r < 0)
         pl_error_errno(r, "cannot explain pod %s", options.pod);
     else if (options.as_json)
-        pl_say_json(&terminal, dossier);
+        pl_say_json(&terminal, explanation);
     else
-        pl_story_print(&terminal, dossier, pl_realtime_ns());
+        pl_explanation_print(&terminal, explanation, pl_realtime_ns());
     return pl_terminal_finish(&terminal, r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 

@@ -6,19 +6,19 @@
 /* The inode limit's counterpart of --slack. */
 #define SLACK_INODES 256
 
-static bool is_judged(const struct pl_case *pod)
+static bool is_judged(const struct pl_judge_input *pod)
 {
     return !pod->ended &&
            (pod->policy.mode == PL_MODE_ENFORCE || pod->policy.mode == PL_MODE_OBSERVE);
 }
 
-static bool counts_inodes(const struct pl_case *pod, size_t i)
+static bool counts_inodes(const struct pl_judge_input *pod, size_t i)
 {
     return pod->limits->items[i].cause == PL_CAUSE_INODES;
 }
 
 /* Above this the pod is evicted: its limit or, while it has a blocker, the ceiling. */
-static int64_t threshold(const struct pl_case *pod, size_t i)
+static int64_t threshold(const struct pl_judge_input *pod, size_t i)
 {
     int64_t limit = pod->limits->items[i].value;
     if (!pod->policy.blocker)
@@ -29,20 +29,20 @@ static int64_t threshold(const struct pl_case *pod, size_t i)
     return pl_max(limit, pl_min(pl_add_saturating(limit, limit), node_is_full_at));
 }
 
-static int64_t threshold_with_slack(const struct pl_case *pod, size_t i)
+static int64_t threshold_with_slack(const struct pl_judge_input *pod, size_t i)
 {
     return pl_add_saturating(threshold(pod, i),
                              counts_inodes(pod, i) ? SLACK_INODES : pod->slack_bytes);
 }
 
-static int64_t fence(const struct pl_case *pod, size_t i)
+static int64_t fence(const struct pl_judge_input *pod, size_t i)
 {
-    if (!is_judged(pod) || pod->policy.mode != PL_MODE_ENFORCE)
+    if (!is_judged(pod) || pod->policy.mode != PL_MODE_ENFORCE || pod->limits->items[i].capped)
         return PL_UNLIMITED;
     return threshold_with_slack(pod, i);
 }
 
-static int64_t warning_level(const struct pl_case *pod, size_t i)
+static int64_t warning_level(const struct pl_judge_input *pod, size_t i)
 {
     if (pod->warned || pod->warn_percent == 0)
         return PL_UNLIMITED;
@@ -50,8 +50,8 @@ static int64_t warning_level(const struct pl_case *pod, size_t i)
 }
 
 /* A kill frees unlinked files and ends containers, so the figures of its moment stand. Those of a
- * container were part of its pod's total too. */
-static int64_t usage(const struct pl_case *pod, size_t i)
+ * container were scope of its pod's total too. */
+static int64_t usage(const struct pl_judge_input *pod, size_t i)
 {
     const struct pl_reading *readings = pod->readings;
     int64_t used = readings[i].fired ? readings[i].fired_at : readings[i].used;
@@ -66,12 +66,14 @@ static int64_t usage(const struct pl_case *pod, size_t i)
     return used;
 }
 
-static enum pl_action action_for(const struct pl_case *pod, size_t i, int64_t used)
+static enum pl_action action_for(const struct pl_judge_input *pod, size_t i, int64_t used)
 {
     if (pod->readings[i].fired)
         return PL_ACTION_EVICT;
     if (!is_judged(pod))
         return PL_ACTION_NONE;
+    if (pod->limits->items[i].capped)
+        used = pl_min(used, pod->limits->items[i].value);
     if (used > threshold(pod, i))
         return pod->policy.mode == PL_MODE_ENFORCE ? PL_ACTION_EVICT : PL_ACTION_OBSERVE;
     if (used > pod->limits->items[i].value)
@@ -79,7 +81,7 @@ static enum pl_action action_for(const struct pl_case *pod, size_t i, int64_t us
     return used > warning_level(pod, i) ? PL_ACTION_WARN : PL_ACTION_NONE;
 }
 
-struct pl_verdict pl_judge(const struct pl_case *pod)
+struct pl_verdict pl_judge(const struct pl_judge_input *pod)
 {
     struct pl_verdict verdict = { .action = PL_ACTION_NONE };
 
@@ -93,18 +95,20 @@ struct pl_verdict pl_judge(const struct pl_case *pod)
         }
         verdict.fired |= pod->readings[i].fired;
         verdict.past_fence |= used > fence(pod, i);
+        if (action >= PL_ACTION_DEFER)
+            verdict.excess = pl_add_saturating(verdict.excess, used - pod->limits->items[i].value);
     }
     return verdict;
 }
 
-struct pl_marks pl_judge_marks(const struct pl_case *pod, size_t limit)
+struct pl_limit_thresholds pl_judge_thresholds(const struct pl_judge_input *pod, size_t limit)
 {
-    struct pl_marks marks = { .wake = PL_UNLIMITED, .fence = fence(pod, limit) };
+    struct pl_limit_thresholds thresholds = { .wake = PL_UNLIMITED, .fence = fence(pod, limit) };
     int64_t levels[] = { warning_level(pod, limit), pod->limits->items[limit].value,
-                         threshold(pod, limit), marks.fence };
+                         threshold(pod, limit), thresholds.fence };
 
     for (size_t i = 0; is_judged(pod) && i < PL_COUNT(levels); i++)
         if (levels[i] >= pod->readings[limit].used)
-            marks.wake = pl_min(marks.wake, levels[i]);
-    return marks;
+            thresholds.wake = pl_min(thresholds.wake, levels[i]);
+    return thresholds;
 }

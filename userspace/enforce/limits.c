@@ -6,16 +6,6 @@
 #include "base/number.h"
 #include "base/text.h"
 
-const char *pl_cause_name(enum pl_cause cause)
-{
-    static const char *const names[PL_CAUSE_COUNT] = {
-        [PL_CAUSE_EMPTY_DIR] = "emptyDir",   [PL_CAUSE_POD] = "pod",
-        [PL_CAUSE_CONTAINER] = "container",  [PL_CAUSE_INODES] = "inodes",
-        [PL_CAUSE_NODE_BYTES] = "nodeBytes", [PL_CAUSE_NODE_INODES] = "nodeInodes",
-    };
-    return names[cause];
-}
-
 /* The first three are the kubelet's texts, trailing space included: tools match on them. */
 static char *message_for(const struct pl_limit *limit)
 {
@@ -117,6 +107,17 @@ static int add_pod_limit(struct pl_limits *limits, const struct pl_pod *pod, int
     return r ?: add_limit(limits, PL_CAUSE_POD, NULL, total, derivation);
 }
 
+/* A tmpfs is as large as its sizeLimit, rounded up to a page. So a full one can read as a little
+ * over, and one whose sizeLimit was lowered keeps its size until what it holds fits. */
+static int add_volume_limit(struct pl_limits *limits, const struct pl_pod_volume *volume)
+{
+    int r = add_limit(limits, PL_CAUSE_EMPTY_DIR, volume->name, volume->size_limit,
+                      "the volume's sizeLimit");
+    if (r == 0)
+        limits->items[limits->count - 1].capped = volume->is_tmpfs;
+    return r;
+}
+
 int pl_limits_of(const struct pl_pod *pod, const struct pl_limit_defaults *defaults,
                  struct pl_limits *ret)
 {
@@ -125,8 +126,7 @@ int pl_limits_of(const struct pl_pod *pod, const struct pl_limit_defaults *defau
 
     for (size_t i = 0; r == 0 && i < pod->volume_count; i++)
         if (pod->volumes[i].size_limit.nanos > 0)
-            r = add_limit(&limits, PL_CAUSE_EMPTY_DIR, pod->volumes[i].name,
-                          pod->volumes[i].size_limit, "the volume's sizeLimit");
+            r = add_volume_limit(&limits, &pod->volumes[i]);
 
     r = r ?: add_pod_limit(&limits, pod, defaults->pod_bytes);
 
@@ -155,6 +155,15 @@ void pl_limits_done(struct pl_limits *limits)
     }
     free(limits->items);
     *limits = (struct pl_limits){ 0 };
+}
+
+bool pl_limits_correspond(const struct pl_limits *a, const struct pl_limits *b)
+{
+    for (size_t i = 0; i < a->count && i < b->count; i++)
+        if (a->items[i].cause != b->items[i].cause ||
+            !pl_text_equal(a->items[i].subject, b->items[i].subject))
+            return false;
+    return a->count == b->count;
 }
 
 int64_t pl_limits_value(const struct pl_limits *limits, enum pl_cause cause, const char *subject)

@@ -4,6 +4,10 @@
 #include "base/number.h"
 #include "base/text.h"
 
+#define EVICTION_PATIENCE_NS PL_MINUTE
+/* Other writers can use up the space as fast as it comes back. */
+#define SPACE_PATIENCE_NS PL_MINUTE
+
 static int64_t margin(const struct pl_pressure *pressure)
 {
     return pressure->capacity / 100;
@@ -36,7 +40,7 @@ struct growth {
     int64_t passing;
 };
 
-static struct growth growth_of(const struct pl_suspect *pods, size_t count)
+static struct growth growth_of(const struct pl_candidate *pods, size_t count)
 {
     struct growth growth = { 0 };
     for (size_t i = 0; i < count; i++) {
@@ -49,7 +53,7 @@ static struct growth growth_of(const struct pl_suspect *pods, size_t count)
 
 /* Evicting it must help: it grows at half the pace of the fastest pod or more, and by the horizon
  * it holds at least the margin. So a bystander goes neither before a hog nor in place of one. */
-static bool qualifies(const struct pl_pressure *pressure, const struct pl_suspect *pod,
+static bool qualifies(const struct pl_pressure *pressure, const struct pl_candidate *pod,
                       struct growth all)
 {
     return pod->evictable && pod->growth_per_second > 0 &&
@@ -58,7 +62,7 @@ static bool qualifies(const struct pl_pressure *pressure, const struct pl_suspec
 }
 
 /* The kubelet's order. */
-static bool goes_before(const struct pl_suspect *a, const struct pl_suspect *b)
+static bool goes_before(const struct pl_candidate *a, const struct pl_candidate *b)
 {
     if ((a->used > a->request) != (b->used > b->request))
         return a->used > a->request;
@@ -67,9 +71,9 @@ static bool goes_before(const struct pl_suspect *a, const struct pl_suspect *b)
     return a->used - a->request > b->used - b->request;
 }
 
-const struct pl_suspect *pl_relief_choose(const struct pl_pressure *pressure,
-                                          const struct pl_suspect *pods, size_t count,
-                                          const char *chosen)
+const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
+                                            const struct pl_candidate *pods, size_t count,
+                                            const char *chosen)
 {
     struct growth all = growth_of(pods, count);
     struct pl_pressure lasting = *pressure;
@@ -77,7 +81,7 @@ const struct pl_suspect *pl_relief_choose(const struct pl_pressure *pressure,
     if (!pl_pressure_is_building(&lasting) || all.total < lasting.growth_per_second / 2)
         return NULL;
 
-    const struct pl_suspect *first = NULL;
+    const struct pl_candidate *first = NULL;
     for (size_t i = 0; i < count; i++) {
         if (!qualifies(pressure, &pods[i], all))
             continue;
@@ -87,4 +91,53 @@ const struct pl_suspect *pl_relief_choose(const struct pl_pressure *pressure,
             first = &pods[i];
     }
     return first;
+}
+
+static struct pl_relief_step go(struct pl_relief_state state, enum pl_relief_phase phase,
+                                int64_t deadline_ns, enum pl_relief_effect effect)
+{
+    return (struct pl_relief_step){ { phase, deadline_ns, state.awaited }, effect };
+}
+
+struct pl_relief_step pl_relief_step(struct pl_relief_state state, struct pl_relief_event event,
+                                     const struct pl_relief_options *options, int64_t now_ns)
+{
+    bool due = now_ns >= state.deadline_ns, qualifies = event.type == PL_RELIEF_POD_QUALIFIES;
+
+    if (qualifies && state.phase <= PL_RELIEF_EVICTING)
+        state.awaited = event.available + event.used / 2;
+
+    switch (state.phase) {
+    case PL_RELIEF_WATCHING:
+        if (qualifies)
+            return go(state, PL_RELIEF_VALIDATING, now_ns + options->validation_ns,
+                      PL_RELIEF_CHOOSE);
+        break;
+    case PL_RELIEF_VALIDATING:
+        if (event.type == PL_RELIEF_POD_EVICTED) /* for a limit of its own */
+            return go(state, PL_RELIEF_PAUSING, now_ns + options->interval_ns, PL_RELIEF_RELEASE);
+        if (!qualifies)
+            return go(state, PL_RELIEF_WATCHING, 0,
+                      event.type == PL_RELIEF_NOBODY_QUALIFIES ? PL_RELIEF_SPARE
+                                                               : PL_RELIEF_RELEASE);
+        if (due)
+            return go(state, PL_RELIEF_EVICTING, now_ns + EVICTION_PATIENCE_NS, PL_RELIEF_EVICT);
+        break;
+    case PL_RELIEF_EVICTING:
+        if (event.type == PL_RELIEF_POD_EVICTED || event.type == PL_RELIEF_POD_GONE)
+            return go(state, PL_RELIEF_PAUSING, now_ns + options->interval_ns, PL_RELIEF_RELEASE);
+        if (due || event.type == PL_RELIEF_NOBODY_QUALIFIES)
+            return go(state, PL_RELIEF_WATCHING, 0, PL_RELIEF_RELEASE);
+        break;
+    case PL_RELIEF_PAUSING:
+        if (due)
+            return go(state, PL_RELIEF_RECOVERING,
+                      now_ns + pl_max(SPACE_PATIENCE_NS - options->interval_ns, 1),
+                      PL_RELIEF_NOTHING);
+        break;
+    default:
+        if (due || event.available >= state.awaited)
+            return go(state, PL_RELIEF_WATCHING, 0, PL_RELIEF_NOTHING);
+    }
+    return (struct pl_relief_step){ state, PL_RELIEF_NOTHING };
 }

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "inspect/dossier.h"
+#include "inspect/explanation.h"
 #include "report/report.h"
 
 struct search {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "agent/auth.h"
+#include "api/access.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"

@@ -6,9 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/server.h"
+#include "api/access.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/number.h"
 #include "base/text.h"
 
 #define MAX_COMMAND_LINE (64 * PL_KIB)

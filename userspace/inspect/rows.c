@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/figures.h"
+#include "api/figures.h"
 #include "base/array.h"
 #include "base/table.h"
 

@@ -25,17 +25,24 @@ static char *event_name(const struct pl_kube_event *event, int64_t now_ns)
     return pl_text_format("%.*s.%s", (int)size, event->name, suffix);
 }
 
+static char *printable_note(const struct pl_kube_event *event)
+{
+    char *note = pl_text_printable(event->note ?: "");
+    if (note)
+        pl_text_truncate(note, MAX_NOTE_BYTES);
+    return note;
+}
+
 static int build(const struct pl_kube_event *event, char **ret)
 {
     int64_t now_ns = pl_realtime_ns();
     PL_AUTO(pl_freep) char *name = event_name(event, now_ns);
-    PL_AUTO(pl_freep) char *note = pl_text_printable(event->note ?: "");
+    PL_AUTO(pl_freep) char *note = printable_note(event);
     PL_AUTO(pl_freep) char *instance = strndup(event->instance, MAX_INSTANCE_BYTES);
     struct pl_json_builder json = { 0 };
 
     if (!name || !note || !instance)
         return -ENOMEM;
-    pl_text_truncate(note, MAX_NOTE_BYTES);
 
     pl_json_open_object(&json, NULL);
     pl_json_add_string(&json, "apiVersion", "events.k8s.io/v1");
@@ -84,5 +91,34 @@ int pl_kube_post_event(struct pl_kube *kube, const struct pl_kube_event *event)
     struct pl_kube_request request = {
         .method = "POST", .path = path, .body = body, .retries = RETRIES, .idempotent = true
     };
-    return pl_kube_send(kube, &request, on_posted, NULL, NULL);
+    return pl_kube_send(kube, &request, event->done ?: on_posted, event->context, event->slot);
+}
+
+/* Through the core group, since events.k8s.io lets no note change. */
+int pl_kube_revise_event(struct pl_kube *kube, const struct pl_kube_event *event)
+{
+    PL_AUTO(pl_freep) char *name = event_name(event, 0);
+    PL_AUTO(pl_freep) char *note = printable_note(event);
+    PL_AUTO(pl_freep) char *body = NULL;
+    struct pl_json_builder json = { 0 };
+    if (!name || !note)
+        return -ENOMEM;
+
+    pl_json_open_object(&json, NULL);
+    pl_json_add_string(&json, "message", note);
+    pl_json_open_object(&json, "metadata");
+    pl_json_open_object(&json, "annotations");
+    pl_json_add_string(&json, event->annotation_key, event->annotation_value);
+    int r = pl_json_finish_text(&json, &body);
+
+    PL_AUTO(pl_freep)
+    char *path =
+        pl_kube_path("/api/v1/namespaces/%s/events/%s", event->namespace ?: "default", name);
+    struct pl_kube_request request = { .method = "PATCH",
+                                       .path = path,
+                                       .body = body,
+                                       .content_type = PL_KUBE_MERGE_PATCH,
+                                       .retries = RETRIES,
+                                       .idempotent = true };
+    return r ?: pl_kube_send(kube, &request, event->done ?: on_posted, event->context, event->slot);
 }

@@ -13,10 +13,8 @@
 
 /* A pod's annotations can reach 256 KiB, so the others are not kept. */
 static const char *const kept_annotations[] = {
-    PL_EVICTION_ANNOTATION,
-    PL_DO_NOT_DISRUPT_ANNOTATION,
-    PL_DO_NOT_EVICT_ANNOTATION,
-    PL_SAFE_TO_EVICT_ANNOTATION,
+    PL_EVICTION_ANNOTATION,     PL_GRACE_ANNOTATION,         PL_DO_NOT_DISRUPT_ANNOTATION,
+    PL_DO_NOT_EVICT_ANNOTATION, PL_SAFE_TO_EVICT_ANNOTATION,
 };
 
 bool pl_name_is_plain(const char *name)
@@ -38,6 +36,23 @@ static int read_size(const pl_json *object, const char *path, struct pl_quantity
     return r < 0 || ret->nanos < 0 ? -EINVAL : 1;
 }
 
+static int64_t time_or_zero(const pl_json *object, const char *path)
+{
+    int64_t time_ns;
+    return pl_time_parse(pl_json_string_or(object, path, ""), &time_ns) < 0 ? 0 : time_ns;
+}
+
+static int decode_owner(struct pl_pod_owner *owner, const pl_json *metadata)
+{
+    PL_JSON_FOREACH (reference, pl_json_at(metadata, "ownerReferences"))
+        if (pl_json_is_true(reference, "controller"))
+            return pl_text_assign(&owner->api_version, pl_json_string_or(reference, "apiVersion", ""))
+                ?: pl_text_assign(&owner->kind, pl_json_string_or(reference, "kind", ""))
+                ?: pl_text_assign(&owner->name, pl_json_string_or(reference, "name", ""))
+                ?: pl_text_assign(&owner->uid, pl_json_string_or(reference, "uid", ""));
+    return 0;
+}
+
 static int decode_identity(struct pl_pod *pod, const pl_json *metadata)
 {
     const pl_json *annotations = pl_json_at(metadata, "annotations");
@@ -49,6 +64,8 @@ static int decode_identity(struct pl_pod *pod, const pl_json *metadata)
      * kubelet overwrites it. The API server refuses to let a pod gain the mirror annotation. */
     pod->is_static = mirror;
     pod->terminating = pl_json_at(metadata, "deletionTimestamp");
+    pod->deletion_grace_seconds = pl_json_integer_or(metadata, "deletionGracePeriodSeconds", 0);
+    pod->created_ns = time_or_zero(metadata, "creationTimestamp");
 
     int r = copy_name(&pod->namespace, pl_json_string(metadata, "namespace"));
     r = r ?: copy_name(&pod->name, pl_json_string(metadata, "name"));
@@ -103,6 +120,7 @@ static int decode_volumes(struct pl_pod *pod, const pl_json *list)
             volume->kind = PL_POD_VOLUME_CONFIG_MAP;
         else if (*pl_json_string_or(empty_dir, "medium", ""))
             volume->kind = PL_POD_VOLUME_MEMORY;
+        volume->is_tmpfs = pl_json_string_is(empty_dir, "medium", "Memory");
 
         int r = copy_name(&volume->name, pl_json_string(item, "name"));
         r = r ?: read_size(empty_dir, "sizeLimit", &volume->size_limit);
@@ -144,6 +162,7 @@ static void total_limits(struct pl_pod *pod)
 static int decode_spec(struct pl_pod *pod, const pl_json *spec)
 {
     pod->priority = pl_json_integer_or(spec, "priority", 0);
+    pod->termination_grace_seconds = pl_json_integer_or(spec, "terminationGracePeriodSeconds", 30);
 
     int r = decode_containers(pod, pl_json_at(spec, "initContainers"), PL_CONTAINER_INIT);
     r = r ?: decode_containers(pod, pl_json_at(spec, "containers"), PL_CONTAINER_APP);
@@ -165,6 +184,25 @@ static int decode_request(struct pl_pod *pod, const pl_json *object)
     return 0;
 }
 
+static void decode_conditions(struct pl_pod *pod, const pl_json *conditions)
+{
+    size_t index = 0;
+
+    PL_JSON_FOREACH (condition, conditions) {
+        bool holds = pl_json_string_is(condition, "status", "True");
+        if (pl_json_string_is(condition, "type", "Ready")) {
+            pod->ready = holds;
+            pod->ready_condition = index;
+            pod->failing = pl_json_string_is(condition, "reason", "PodFailed");
+        } else if (pl_json_string_is(condition, "type", PL_EVICTED_CONDITION)) {
+            pod->has_evicted_condition = holds;
+        } else if (pl_json_string_is(condition, "type", "DisruptionTarget")) {
+            pod->evicted_by_api = pl_json_string_is(condition, "reason", "EvictionByEvictionAPI");
+        }
+        index++;
+    }
+}
+
 static void decode_status(struct pl_pod *pod, const pl_json *status)
 {
     if (pl_json_string_is(status, "phase", "Running"))
@@ -173,14 +211,13 @@ static void decode_status(struct pl_pod *pod, const pl_json *status)
         pod->phase = PL_POD_SUCCEEDED;
     else if (pl_json_string_is(status, "phase", "Failed"))
         pod->phase = PL_POD_FAILED;
-    pod->evicted = pl_json_string_is(status, "reason", "Evicted");
+    pod->start_ns = time_or_zero(status, "startTime");
 
-    PL_JSON_FOREACH (condition, pl_json_at(status, "conditions"))
-        if (pl_json_string_is(condition, "type", "Ready"))
-            pod->ready = pl_json_string_is(condition, "status", "True");
-
-    if (pl_time_parse(pl_json_string_or(status, "startTime", ""), &pod->start_ns) < 0)
-        pod->start_ns = 0;
+    decode_conditions(pod, pl_json_at(status, "conditions"));
+    PL_JSON_FOREACH (container, pl_json_at(status, "containerStatuses")) {
+        pod->container_status_count++;
+        pod->has_ready_container |= pl_json_is_true(container, "ready");
+    }
 }
 
 int pl_pod_from_json(const pl_json *object, struct pl_pod **ret)
@@ -191,6 +228,7 @@ int pl_pod_from_json(const pl_json *object, struct pl_pod **ret)
 
     int r = decode_identity(pod, pl_json_at(object, "metadata"));
     r = r ?: decode_labels(pod, pl_json_at(object, "metadata"));
+    r = r ?: decode_owner(&pod->owner, pl_json_at(object, "metadata"));
     r = r ?: decode_spec(pod, pl_json_at(object, "spec"));
     r = r ?: decode_request(pod, object);
     if (r < 0)
@@ -212,6 +250,10 @@ void pl_pod_free(struct pl_pod *pod)
     free(pod->volumes);
     pl_json_free(pod->labels);
     pl_json_free(pod->annotations);
+    free(pod->owner.api_version);
+    free(pod->owner.kind);
+    free(pod->owner.name);
+    free(pod->owner.uid);
     free(pod->namespace);
     free(pod->name);
     free(pod->uid);
@@ -222,6 +264,11 @@ void pl_pod_free(struct pl_pod *pod)
 const char *pl_pod_annotation(const struct pl_pod *pod, const char *key)
 {
     return pl_json_string(pl_json_member(pod->annotations, key), "");
+}
+
+const char *pl_pod_label(const struct pl_pod *pod, const char *key)
+{
+    return pl_json_string(pl_json_member(pod->labels, key), "");
 }
 
 bool pl_pod_has_ended(const struct pl_pod *pod)

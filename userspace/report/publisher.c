@@ -203,6 +203,11 @@ void pl_publisher_invalidate(struct pl_publisher *publisher)
     publisher->is_stale = true;
 }
 
+bool pl_publisher_is_behind(const struct pl_publisher *publisher)
+{
+    return publisher->is_stale || publisher->call;
+}
+
 static void on_removed(const struct pl_object_key *key, void *context)
 {
     struct pl_publisher *publisher = context;

@@ -69,7 +69,8 @@ agent:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 10%}
 
-# Confines each agent to its own node's pods and report.
+# Confines each agent to its own node's pods and report, and delays the replacement of pods that
+# keep being evicted.
 admissionPolicy:
   enabled: true
 

@@ -1,207 +1,344 @@
+/* The eviction machine: some stories, and then every state that it can reach under every event. */
 #include "enforce/eviction.h"
 
+#include <string.h>
+
 #include "base/clock.h"
-#include "base/json_builder.h"
-#include "base/text.h"
-#include "enforce/record.h"
-#include "support/allocation.h"
-#include "support/contents.h"
-#include "support/quoted_json.h"
+#include "support/test.h"
 
-static int findings_for(const struct pl_pod *pod, enum pl_cause cause, pl_json **ret)
+struct run {
+    struct pl_eviction_state state;
+    struct pl_eviction_event event; /* all but its type lasts */
+    int64_t now_ns;
+};
+
+static const struct pl_verdict over = { PL_ACTION_EVICT, .excess = 1 };
+static const struct pl_verdict fired = { PL_ACTION_EVICT, .fired = true, .past_fence = true,
+                                         .excess = 9 };
+
+static struct pl_verdict past_fence_by(int64_t excess)
 {
-    struct pl_record_part parts[10];
-    for (int i = 0; i < 10; i++)
-        parts[i] = (struct pl_record_part){ { PL_PART_EMPTY_DIR, "data" }, { i, .peak_bytes = i } };
+    return (struct pl_verdict){ PL_ACTION_EVICT, .past_fence = true, .excess = excess };
+}
 
-    struct pl_findings findings = {
-        .time_ns = PL_HOUR,
-        .node = "n",
-        .pod = pod,
-        .cause = cause,
-        .message = "Too much. ",
-        .total_bytes = 3 * PL_GIB,
-        .unlinked_bytes = PL_MIB,
-        .inodes = 7,
-        .writer = { 42, "dd" },
-        .parts = parts,
-        .part_count = PL_COUNT(parts),
+static struct run run_with(struct pl_verdict verdict)
+{
+    return (struct run){ .event.pod = { verdict, .running = true, .grace_ns = PL_SECOND },
+                         .now_ns = PL_HOUR };
+}
+
+/* The step's effects in words, leaving out those that only tidy up or log a failure. */
+static const char *on(struct run *run, enum pl_eviction_event_type type)
+{
+    static const char *const requests[PL_REQUEST_COUNT] = { "history",  "dry-run", "condition",
+                                                            "deadline", "unready", "evict",
+                                                            "delete" };
+    static const char *const words[PL_EFFECT_COUNT] = {
+        [PL_EFFECT_MEASURE] = "measure",        [PL_EFFECT_RECHECK] = "recheck",
+        [PL_EFFECT_CHECK_OWNER] = "owner",      [PL_EFFECT_TERMINATE] = "SIGTERM",
+        [PL_EFFECT_KILL] = "SIGKILL",           [PL_EFFECT_RECORD] = "record",
+        [PL_EFFECT_SNAPSHOT_FENCED] = "fenced", [PL_EFFECT_RESTORE_SNAPSHOT] = "restore",
+        [PL_EFFECT_LOG_SPARED] = "spare",
     };
-    return pl_record_findings(&findings, ret);
+    static char text[128];
+
+    run->event.type = type;
+    struct pl_eviction_step step = pl_eviction_step(run->state, &run->event, run->now_ns);
+    run->state = step.state;
+    *text = '\0';
+    for (size_t i = 0; i < step.effect_count; i++) {
+        const char *word = step.effects[i] == PL_EFFECT_SEND ? requests[step.state.request]
+                                                             : words[step.effects[i]];
+        if (word)
+            snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s%s", *text ? " " : "",
+                     word);
+    }
+    return text;
 }
 
-static pl_json *body_of(enum pl_method method, enum pl_cause cause, const char *expected_path)
-{
-    PL_AUTO(pl_pod_freep) struct pl_pod *pod = quoted_pod(NULL, NULL, NULL);
-    PL_AUTO(pl_json_freep) pl_json *findings = NULL;
-    PL_AUTO(pl_eviction_request_done) struct pl_eviction_request request = { 0 };
-    pl_json *body;
+#define ON(run, type, expected) assert_string_equal(on(&(run), PL_EVENT_##type), expected)
+#define AFTER(run, delay_ns, expected) ((run).now_ns += (delay_ns), ON(run, REVIEWED, expected))
 
-    assert_ok(findings_for(pod, cause, &findings));
-    assert_ok(pl_eviction_request(method, pod, findings, 3, &request));
-    assert_holds(request.path, expected_path);
-    assert_ok(pl_json_parse(request.body, strlen(request.body), &body, NULL));
-    return body;
+static void decide_twice(struct run *run, const char *first_request)
+{
+    ON(*run, REVIEWED, "measure");
+    ON(*run, MEASURED, "recheck");
+    ON(*run, RECHECKED, first_request);
 }
 
-static void every_request_names_the_uid(void **state)
+static struct run accepted_run(void)
 {
-    PL_AUTO(pl_json_freep) pl_json *status = body_of(PL_METHOD_STATUS, PL_CAUSE_POD, "/web/status");
-    PL_AUTO(pl_json_freep) pl_json *relief = body_of(PL_METHOD_STATUS, PL_CAUSE_NODE_BYTES, "/");
-    PL_AUTO(pl_json_freep) pl_json *api = body_of(PL_METHOD_API, PL_CAUSE_POD, "/web/eviction");
-    PL_AUTO(pl_json_freep) pl_json *delete = body_of(PL_METHOD_DELETE, PL_CAUSE_POD, "/pods/web");
+    struct run run = run_with(over);
 
-    assert_true(pl_json_string_is(status, "metadata.uid", "u-1"));
-    assert_true(pl_json_string_is(api, "deleteOptions.preconditions.uid", "u-1"));
-    assert_true(pl_json_string_is(delete, "preconditions.uid", "u-1"));
-    assert_int_equal(pl_json_integer_or(api, "deleteOptions.gracePeriodSeconds", 0), 1);
-    assert_null(pl_json_at(status, "status.conditions"));
-    assert_true(pl_json_string_is(pl_json_first(pl_json_at(relief, "status.conditions")), "type",
-                                  "DisruptionTarget"));
+    decide_twice(&run, "condition");
+    ON(run, ACCEPTED, "deadline");
+    ON(run, ACCEPTED, "record");
+    return run;
 }
 
-static struct pl_pod *pod_marked(const char *mark)
+static void grace_runs_from_when_the_kubelet_begins(void **state)
 {
-    struct pl_pod *pod = quoted_pod(NULL, NULL, NULL);
-    struct pl_json_builder json = { 0 };
+    struct run run = accepted_run();
 
-    pl_json_free(pod->annotations);
-    pl_json_open_object(&json, NULL);
-    pl_json_add_string(&json, PL_EVICTION_ANNOTATION, mark);
-    assert_ok(pl_json_finish(&json, &pod->annotations));
-    return pod;
+    AFTER(run, 9 * PL_SECOND, "");
+    run.event.pod.stopping = true;
+    ON(run, REVIEWED, "");
+    AFTER(run, 3 * PL_SECOND - 1, "");
+    AFTER(run, 1, "SIGTERM");
+    AFTER(run, 2 * PL_SECOND - 1, "");
+    AFTER(run, 1, "SIGKILL");
 }
 
-static void a_successor_reads_the_mark_back(void **state)
+static void without_a_kubelet_it_signals_and_at_last_deletes(void **state)
 {
-    PL_AUTO(pl_json_freep) pl_json *patch = body_of(PL_METHOD_STATUS, PL_CAUSE_POD, "/");
-    PL_AUTO(pl_pod_freep)
-    struct pl_pod *pod = pod_marked(pl_json_string(
-        pl_json_member(pl_json_at(patch, "metadata.annotations"), PL_EVICTION_ANNOTATION), ""));
-    PL_AUTO(pl_json_freep) pl_json *written = NULL;
-    PL_AUTO(pl_json_freep) pl_json *read = NULL;
-    int64_t attempt;
+    struct run run = accepted_run();
 
-    assert_ok(findings_for(pod, PL_CAUSE_POD, &written));
-    assert_ok(pl_eviction_mark(pod, "n", &read, &attempt));
-    assert_true(pl_json_equal(read, written));
-    assert_int_equal(attempt, 3);
-
-    assert_ok(pl_text_assign(&pod->uid, "a-copy"));
-    assert_int_equal(pl_eviction_mark(pod, "n", &read, &attempt), -ENOENT);
+    AFTER(run, 10 * PL_SECOND, "SIGTERM");
+    AFTER(run, 2 * PL_SECOND, "SIGKILL");
+    run.event.pod.running = false;
+    AFTER(run, 2 * PL_MINUTE, "");
+    AFTER(run, PL_SECOND, "delete");
 }
 
-/* One field of the wrong type would make the API server refuse the node's whole report. */
-static void an_edited_mark_yields_a_well_formed_record(void **state)
+static void the_fence_ends_the_grace_and_revises_the_record(void **state)
 {
-    PL_AUTO(pl_pod_freep)
-    struct pl_pod *pod = pod_marked(
-        "{\"uid\":\"u-1\",\"time\":\"2026-01-01T00:00:00Z\",\"cause\":\"pod\",\"pod\":\"other\","
-        "\"used\":\"lots\",\"parts\":[7,{\"kind\":\"layer\",\"name\":[]}],\"extra\":1}");
-    PL_AUTO(pl_json_freep) pl_json *read = NULL;
-    int64_t attempt;
+    struct run run = accepted_run();
 
-    assert_ok(pl_eviction_mark(pod, "n", &read, &attempt));
-    assert_true(pl_json_string_is(read, "pod", "web"));
-    assert_int_equal(pl_json_integer_or(read, "used", -1), 0);
-    assert_int_equal(pl_json_count(pl_json_at(read, "parts")), 1);
-    assert_null(pl_json_at(read, "extra"));
+    run.event.pod.verdict = past_fence_by(20);
+    ON(run, REVIEWED, "fenced SIGKILL record");
 }
 
-static void understands_every_answer(void **state)
+static void a_scan_that_finds_more_is_no_writer(void **state)
 {
-    static const struct {
-        enum pl_method method;
-        int status;
-        const char *body;
-        enum pl_answer expected;
-    } cases[] = {
-        { PL_METHOD_API, 201, "{}", PL_ANSWER_ACCEPTED },
-        { PL_METHOD_API, 400, "{}", PL_ANSWER_REFUSED },
-        { PL_METHOD_API, 401, "{}", PL_ANSWER_RETRY },
-        { PL_METHOD_API, 403, "{}", PL_ANSWER_REFUSED },
-        { PL_METHOD_API, 404, "{}", PL_ANSWER_GONE },
-        { PL_METHOD_API, 409, "{}", PL_ANSWER_GONE },
-        { PL_METHOD_API, 429, "{'details':{'causes':[{'reason':'DisruptionBudget'}]}}",
-          PL_ANSWER_REFUSED },
-        { PL_METHOD_API, 429, "'Too many requests'", PL_ANSWER_RETRY },
-        { PL_METHOD_API, 500, "'This pod has more than one PodDisruptionBudget'",
-          PL_ANSWER_REFUSED },
-        { PL_METHOD_API, 500, "{}", PL_ANSWER_RETRY },
-        { PL_METHOD_API, 504, "{}", PL_ANSWER_RETRY },
-        { PL_METHOD_API, 0, "{}", PL_ANSWER_RETRY },
-        { PL_METHOD_STATUS, 409, "{}", PL_ANSWER_RETRY },
-        { PL_METHOD_STATUS, 422, "{}", PL_ANSWER_REFUSED },
-        { PL_METHOD_DELETE, 409, "{}", PL_ANSWER_GONE },
-    };
-    for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        PL_AUTO(pl_json_freep) pl_json *json = quoted_json("%s", cases[i].body);
-        struct pl_kube_response response = {
-            .error = cases[i].status / 100 == 2 ? 0 : -EIO,
-            .status = cases[i].status,
-            .json = json,
-            .body = cases[i].body,
-        };
-        assert_int_equal(pl_eviction_answer(cases[i].method, &response), cases[i].expected);
+    struct run run = run_with(past_fence_by(10));
+
+    run.event.pod.partial = true;
+    ON(run, REVIEWED, "measure");
+    run.event.pod.verdict = past_fence_by(500);
+    AFTER(run, 10 * PL_SECOND, "recheck"); /* the measurement's deadline */
+    run.event.pod.partial = false;
+    run.event.pod.verdict = past_fence_by(900);
+    ON(run, RECHECK_FAILED, "");
+    AFTER(run, PL_SECOND, "measure");
+
+    run.event.pod.verdict = past_fence_by(901);
+    ON(run, REVIEWED, "fenced condition SIGKILL");
+}
+
+static void a_pod_that_comes_back_is_still_evicted(void **state)
+{
+    struct run run = run_with(fired);
+
+    run.event.pod.gone = true;
+    ON(run, REVIEWED, "fenced SIGKILL record");
+    run.event.pod.gone = false;
+    ON(run, REVIEWED, "condition SIGKILL");
+}
+
+static void a_repeat_offender_waits_under_either_method(void **state)
+{
+    struct run run = run_with(over);
+
+    run.event.method = PL_METHOD_API;
+    run.event.pod.has_owner = true;
+    decide_twice(&run, "history");
+    run.event.pod.wait_ns = PL_HOUR;
+    ON(run, ACCEPTED, "dry-run");
+    ON(run, ACCEPTED, "condition");
+    ON(run, ACCEPTED, "deadline");
+    ON(run, ACCEPTED, "record");
+
+    run.event.pod.running = false;
+    run.event.pod.ready = true;
+    AFTER(run, 2 * PL_SECOND, "owner unready");
+    run.event.pod.ready = false;
+    ON(run, ACCEPTED, "");
+    AFTER(run, 5 * PL_MINUTE, "owner SIGTERM");
+    AFTER(run, 5 * PL_MINUTE, "owner");
+    AFTER(run, 5 * PL_MINUTE, "owner");
+    ON(run, ROLLED_OUT, "condition");
+}
+
+static void a_successor_finishes_what_the_condition_shows(void **state)
+{
+    struct run run = run_with((struct pl_verdict){ 0 });
+
+    run.event.pod.marked = true;
+    ON(run, REVIEWED, "restore deadline");
+    ON(run, ACCEPTED, "record");
+}
+
+static void an_observation_follows_the_growth(void **state)
+{
+    struct run run = run_with((struct pl_verdict){ PL_ACTION_OBSERVE, .excess = 11 });
+
+    decide_twice(&run, "record");
+    AFTER(run, PL_MINUTE, "");
+    run.event.pod.verdict.excess = 100;
+    ON(run, REVIEWED, "");
+    run.event.pod.verdict = (struct pl_verdict){ 0 };
+    AFTER(run, 2 * PL_SECOND, "record");
+    AFTER(run, PL_MINUTE, "");
+}
+
+static void draining_writes_the_record_without_an_answer(void **state)
+{
+    struct run run = run_with(fired);
+
+    run.event.pod.listing = true;
+    ON(run, REVIEWED, "fenced condition SIGKILL");
+    run.event.draining = true;
+    ON(run, REVIEWED, "SIGKILL record");
+}
+
+/* ---- Every pair of state and event ---- */
+
+static bool has(const struct pl_eviction_step *step, enum pl_effect effect)
+{
+    for (size_t i = 0; i < step->effect_count; i++)
+        if (step->effects[i] == effect)
+            return true;
+    return false;
+}
+
+static void check_step(const struct pl_eviction_state *before,
+                       const struct pl_eviction_event *event, const struct pl_eviction_step *step,
+                       int64_t now_ns)
+{
+    const struct pl_eviction_state *after = &step->state;
+    const struct pl_standing *pod = &event->pod;
+    bool was_committed = pl_eviction_is_committed(before),
+         committed = pl_eviction_is_committed(after);
+    bool was_requesting = before->phase == PL_PHASE_REQUESTING;
+
+    /* It commits only on the fence or the API server's word, and never turns back. */
+    assert_true(after->stop >= before->stop && after->accepted >= before->accepted);
+    assert_true(committed || !(pod->verdict.fired || pod->marked));
+    if (committed && !was_committed)
+        assert_true(pod->verdict.past_fence || pod->marked ||
+                    (was_requesting && event->type == PL_EVENT_ACCEPTED) ||
+                    (pod->deleted_as_asked && (was_requesting || before->answer_lost)));
+    assert_true(!committed ||
+                (after->phase >= PL_PHASE_REQUESTING && !has(step, PL_EFFECT_LOG_SPARED)));
+
+    /* Until then no signal goes out, and requests follow a second decision. */
+    if (!committed) {
+        assert_false(has(step, PL_EFFECT_KILL) || has(step, PL_EFFECT_TERMINATE));
+        assert_true(after->phase <= PL_PHASE_RETRYING);
+        if (has(step, PL_EFFECT_SEND) && !was_requesting)
+            assert_true(event->type == PL_EVENT_RECHECKED &&
+                        pod->verdict.action == PL_ACTION_EVICT);
+        if (has(step, PL_EFFECT_RECORD))
+            assert_int_equal(after->outcome, PL_OUTCOME_OBSERVED);
+    }
+    if (after->stop == PL_STOP_KILLING && before->stop < PL_STOP_TERMINATED)
+        assert_true(pod->verdict.past_fence);
+    if (pod->verdict.fired && pod->running)
+        assert_true(has(step, PL_EFFECT_KILL));
+
+    /* One call at a time, no accepted eviction without a record, and no wait without an end. */
+    if (has(step, PL_EFFECT_SEND) && was_requesting && event->type < PL_EVENT_ACCEPTED)
+        assert_true(has(step, PL_EFFECT_CANCEL));
+    if (after->phase >= PL_PHASE_ENDING)
+        assert_true(after->record != PL_RECORD_NONE && after->outcome != PL_OUTCOME_OBSERVED);
+    if ((after->phase > PL_PHASE_IDLE && after->phase <= PL_PHASE_ENDING) ||
+        after->record == PL_RECORD_DUE || (committed && after->stop != PL_STOP_KILLING))
+        assert_in_range(pl_eviction_deadline(after, now_ns) - now_ns, 1, 2 * PL_MINUTE);
+}
+
+#define FLAGS 9
+#define VERDICTS 6
+
+static struct pl_verdict verdict_number(unsigned number)
+{
+    switch (number) {
+    case 0:
+        return (struct pl_verdict){ PL_ACTION_NONE };
+    case 1:
+        return (struct pl_verdict){ PL_ACTION_OBSERVE, .excess = 1 };
+    case 2:
+        return over;
+    case 3:
+        return fired;
+    default:
+        return past_fence_by(number);
     }
 }
 
-static int complete_record(const struct pl_pod *pod, pl_json **ret)
+static struct pl_eviction_event event_number(unsigned number)
 {
-    static char long_path[5000];
-    memset(long_path, 0xff, sizeof(long_path) - 1);
-    const struct pl_survey_file survey[] = {
-        { "emptyDir/data", "a\n\x1b[2J\xff\"b", 2 * PL_GIB, true, { 42, "dd" } },
-        { "layer/main", long_path, 1 },
+    unsigned flags = number % (1 << FLAGS), rest = number >> FLAGS;
+
+    return (struct pl_eviction_event){
+        .type = rest % PL_EVENT_COUNT,
+        .method = flags & 1,
+        .draining = flags & 2,
+        .pod = { .verdict = verdict_number(rest / PL_EVENT_COUNT),
+                 .partial = flags & 4,
+                 .listing = flags & 4,
+                 .has_owner = flags & 8,
+                 .running = !(flags & 16),
+                 .stopping = flags & 16,
+                 .ready = true,
+                 .ended = flags & 32,
+                 .gone = flags & 64,
+                 .marked = (flags & 384) == 128,
+                 .deleted_as_asked = (flags & 384) == 256,
+                 .wait_ns = (flags & 384) == 384 ? PL_MINUTE : 0,
+                 .grace_ns = PL_SECOND },
     };
-    PL_AUTO(pl_json_freep) pl_json *findings = NULL;
-    PL_AUTO(pl_json_freep) pl_json *files = NULL;
-
-    int r = findings_for(pod, PL_CAUSE_POD, &findings);
-    r = r ?: pl_record_files(survey, PL_COUNT(survey), &files);
-    return r ?: pl_record_complete(findings, files, PL_OUTCOME_OBSERVED, ret);
 }
 
-static void a_record_is_bounded_and_its_names_are_text(void **state)
-{
-    PL_AUTO(pl_pod_freep) struct pl_pod *pod = quoted_pod(NULL, NULL, NULL);
-    PL_AUTO(pl_json_freep) pl_json *record = NULL;
-    assert_ok(complete_record(pod, &record));
-    PL_AUTO(pl_freep) char *text = pl_json_print(record);
-    PL_AUTO(pl_freep) char *note = pl_record_note(record);
+/* States are told apart by all but their times and counts. */
+#define STATE_KEYS (PL_PHASE_COUNT * PL_STOP_COUNT * PL_REQUEST_COUNT * 3 * 8)
 
-    assert_in_range(strlen(text), 1, 2048);
-    assert_true(pl_json_string_is(record, "id", "u-1-observed"));
-    assert_int_equal(pl_json_count(pl_json_at(record, "parts")), 8);
-    assert_int_equal(pl_json_integer_or(pl_json_first(pl_json_at(record, "parts")), "bytes", 0), 9);
-    assert_holds(note, "Too much. The pod held 3Gi in 7 inodes, 1Mi of it in unlinked files, most "
-                       "in emptyDir/data. Writer: dd (PID 42). Largest file: a");
-    assert_null(strpbrk(note, "\n\x1b\xff"));
+static size_t key_of(const struct pl_eviction_state *state)
+{
+    size_t key = (state->phase * PL_STOP_COUNT + state->stop) * PL_REQUEST_COUNT + state->request;
+    key = key * 2 + (state->method == PL_METHOD_API && !state->accepted);
+    return ((key * 3 + state->record) * 2 + state->accepted) * 2 + (state->baseline > 0);
 }
 
-static int record_and_request(void *pod)
+static void every_state_meets_every_event(void **state)
 {
-    PL_AUTO(pl_json_freep) pl_json *record = NULL;
-    PL_AUTO(pl_eviction_request_done) struct pl_eviction_request request = { 0 };
-    return complete_record(pod, &record)
-               ?: pl_eviction_request(PL_METHOD_STATUS, pod, record, 1, &request);
-}
+    static struct run queue[STATE_KEYS] = { { .now_ns = PL_HOUR } };
+    static bool seen[STATE_KEYS] = { true };
+    unsigned phases = 0, stops = 0, requests = 0;
 
-static void survives_failed_allocations(void **state)
-{
-    PL_AUTO(pl_pod_freep) struct pl_pod *pod = quoted_pod(NULL, NULL, NULL);
-    fail_each_allocation(record_and_request, pod);
+    for (size_t next = 0, count = 1; next < count; next++) {
+        const struct run *from = &queue[next];
+        phases |= 1U << from->state.phase, stops |= 1U << from->state.stop,
+            requests |= 1U << from->state.request;
+
+        for (unsigned number = 0; number < (2 * VERDICTS * PL_EVENT_COUNT) << FLAGS; number++) {
+            struct pl_eviction_event event = event_number(number / 2);
+            int64_t now_ns = from->now_ns + (number % 2 ? 3 * PL_MINUTE : 0);
+            struct pl_eviction_step step = pl_eviction_step(from->state, &event, now_ns);
+
+            check_step(&from->state, &event, &step, now_ns);
+            if (!seen[key_of(&step.state)])
+                queue[count++] = (struct run){ .state = step.state, .now_ns = now_ns };
+            seen[key_of(&step.state)] = true;
+        }
+    }
+    assert_int_equal(phases, (1 << PL_PHASE_COUNT) - 1);
+    assert_int_equal(stops, (1 << PL_STOP_COUNT) - 1);
+    assert_int_equal(requests, (1 << PL_REQUEST_COUNT) - 1);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_request_names_the_uid),
-        cmocka_unit_test(a_successor_reads_the_mark_back),
-        cmocka_unit_test(an_edited_mark_yields_a_well_formed_record),
-        cmocka_unit_test(understands_every_answer),
-        cmocka_unit_test(a_record_is_bounded_and_its_names_are_text),
-        cmocka_unit_test(survives_failed_allocations),
+        cmocka_unit_test(grace_runs_from_when_the_kubelet_begins),
+        cmocka_unit_test(without_a_kubelet_it_signals_and_at_last_deletes),
+        cmocka_unit_test(the_fence_ends_the_grace_and_revises_the_record),
+        cmocka_unit_test(a_scan_that_finds_more_is_no_writer),
+        cmocka_unit_test(a_pod_that_comes_back_is_still_evicted),
+        cmocka_unit_test(a_repeat_offender_waits_under_either_method),
+        cmocka_unit_test(a_successor_finishes_what_the_condition_shows),
+        cmocka_unit_test(an_observation_follows_the_growth),
+        cmocka_unit_test(draining_writes_the_record_without_an_answer),
+        cmocka_unit_test(every_state_meets_every_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,9 +24,9 @@ static const struct pl_limits limits = { items, LIMITS };
 static const struct pl_policy observe = { PL_MODE_OBSERVE };
 static const struct pl_policy blocked = { PL_MODE_ENFORCE, .blocker = "a budget" };
 
-static struct pl_case case_of(const struct pl_reading *readings, struct pl_policy policy)
+static struct pl_judge_input input_of(const struct pl_reading *readings, struct pl_policy policy)
 {
-    return (struct pl_case){
+    return (struct pl_judge_input){
         .limits = &limits,
         .readings = readings,
         .policy = policy,
@@ -78,7 +78,7 @@ static void gives_each_verdict(void **state)
     };
 
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        struct pl_case pod = case_of(cases[i].readings, cases[i].policy);
+        struct pl_judge_input pod = input_of(cases[i].readings, cases[i].policy);
         struct pl_verdict got = pl_judge(&pod), expected = cases[i].expected;
         if (got.action != expected.action || got.limit != expected.limit ||
             got.used != expected.used || got.fired != expected.fired ||
@@ -91,7 +91,7 @@ static void gives_each_verdict(void **state)
 static void an_ended_pod_goes_only_if_the_fence_ended_it(void **state)
 {
     struct pl_reading readings[LIMITS] = { { 500 } };
-    struct pl_case pod = case_of(readings, (struct pl_policy){ PL_MODE_ENFORCE });
+    struct pl_judge_input pod = input_of(readings, (struct pl_policy){ PL_MODE_ENFORCE });
     pod.ended = true;
 
     assert_int_equal(pl_judge(&pod).action, PL_ACTION_NONE);
@@ -99,26 +99,38 @@ static void an_ended_pod_goes_only_if_the_fence_ended_it(void **state)
     assert_int_equal(pl_judge(&pod).action, PL_ACTION_EVICT);
 }
 
-static void assert_marks(int64_t used, struct pl_policy policy, int64_t room, struct pl_marks marks)
+static void growth_under_any_limit_raises_the_excess(void **state)
 {
-    struct pl_case pod = case_of((struct pl_reading[LIMITS]){ { used } }, policy);
+    struct pl_reading readings[LIMITS] = { [VOLUME] = { 101 }, [POD] = { 1020 } };
+    struct pl_judge_input pod = input_of(readings, (struct pl_policy){ PL_MODE_ENFORCE });
+
+    assert_int_equal(pl_judge(&pod).excess, 21);
+    readings[POD].used += 500;
+    assert_int_equal(pl_judge(&pod).used, 101);
+    assert_int_equal(pl_judge(&pod).excess, 521);
+}
+
+static void assert_thresholds(int64_t used, struct pl_policy policy, int64_t room,
+                              struct pl_limit_thresholds thresholds)
+{
+    struct pl_judge_input pod = input_of((struct pl_reading[LIMITS]){ { used } }, policy);
     pod.node_room_bytes = room;
-    assert_int_equal(pl_judge_marks(&pod, VOLUME).wake, marks.wake);
-    assert_int_equal(pl_judge_marks(&pod, VOLUME).fence, marks.fence);
+    assert_int_equal(pl_judge_thresholds(&pod, VOLUME).wake, thresholds.wake);
+    assert_int_equal(pl_judge_thresholds(&pod, VOLUME).fence, thresholds.fence);
 }
 
 static void the_fence_moves_with_blockers_and_the_nodes_room(void **state)
 {
     const struct pl_policy enforce = { PL_MODE_ENFORCE }, unknown = { PL_MODE_UNKNOWN };
 
-    assert_marks(0, enforce, 0, (struct pl_marks){ 85, 108 });
-    assert_marks(100, enforce, 0, (struct pl_marks){ 100, 108 });
-    assert_marks(101, enforce, 0, (struct pl_marks){ 108, 108 });
-    assert_marks(90, observe, 0, (struct pl_marks){ 100, PL_UNLIMITED });
-    assert_marks(90, unknown, 0, (struct pl_marks){ PL_UNLIMITED, PL_UNLIMITED });
-    assert_marks(120, blocked, PL_UNLIMITED, (struct pl_marks){ 200, 208 });
-    assert_marks(120, blocked, 30, (struct pl_marks){ 150, 158 });
-    assert_marks(90, blocked, -500, (struct pl_marks){ 100, 108 });
+    assert_thresholds(0, enforce, 0, (struct pl_limit_thresholds){ 85, 108 });
+    assert_thresholds(100, enforce, 0, (struct pl_limit_thresholds){ 100, 108 });
+    assert_thresholds(101, enforce, 0, (struct pl_limit_thresholds){ 108, 108 });
+    assert_thresholds(90, observe, 0, (struct pl_limit_thresholds){ 100, PL_UNLIMITED });
+    assert_thresholds(90, unknown, 0, (struct pl_limit_thresholds){ PL_UNLIMITED, PL_UNLIMITED });
+    assert_thresholds(120, blocked, PL_UNLIMITED, (struct pl_limit_thresholds){ 200, 208 });
+    assert_thresholds(120, blocked, 30, (struct pl_limit_thresholds){ 150, 158 });
+    assert_thresholds(90, blocked, -500, (struct pl_limit_thresholds){ 100, 108 });
 }
 
 /* Whatever the policy and the node's state, a pod within its limits stays and is not fenced. */
@@ -130,7 +142,7 @@ static void never_harms_a_pod_within_its_limits(void **state)
         struct pl_reading readings[LIMITS] = { 0 };
         for (size_t i = 0; i < LIMITS; i++)
             readings[i].used = items[i].value - (rand_r(&seed) % 2 ? 0 : rand_r(&seed) % 100);
-        struct pl_case pod = case_of(readings, (struct pl_policy){ rand_r(&seed) % 5 });
+        struct pl_judge_input pod = input_of(readings, (struct pl_policy){ rand_r(&seed) % 5 });
         pod.policy.blocker = rand_r(&seed) % 2 ? "a budget" : NULL;
         pod.node_room_bytes = pod.node_room_inodes = rand_r(&seed) % 4000 - 2000;
         pod.slack_bytes = rand_r(&seed) % 2 ? 0 : INT64_MAX;
@@ -138,7 +150,7 @@ static void never_harms_a_pod_within_its_limits(void **state)
         struct pl_verdict verdict = pl_judge(&pod);
         assert_true(verdict.action <= PL_ACTION_WARN && !verdict.past_fence);
         for (size_t i = 0; i < LIMITS; i++)
-            assert_true(pl_judge_marks(&pod, i).fence >= items[i].value);
+            assert_true(pl_judge_thresholds(&pod, i).fence >= items[i].value);
     }
 }
 
@@ -147,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gives_each_verdict),
         cmocka_unit_test(an_ended_pod_goes_only_if_the_fence_ended_it),
+        cmocka_unit_test(growth_under_any_limit_raises_the_excess),
         cmocka_unit_test(the_fence_moves_with_blockers_and_the_nodes_room),
         cmocka_unit_test(never_harms_a_pod_within_its_limits),
     };

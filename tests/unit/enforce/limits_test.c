@@ -1,7 +1,7 @@
 #include "enforce/limits.h"
 
 #include "base/number.h"
-#include "enforce/part.h"
+#include "enforce/counting.h"
 #include "support/allocation.h"
 #include "support/quoted_json.h"
 
@@ -145,12 +145,13 @@ static void survives_failed_allocations(void **state)
 }
 
 /* One letter for each of: its emptyDir's limit, the pod's, its container's. */
-static void assert_shares(struct pl_part part, struct pl_counting counting, const char *expected)
+static void assert_shares(struct pl_scope_info scope, struct pl_counting counting,
+                          const char *expected)
 {
     char shares[] = {
-        "-LA"[pl_part_share(&part, PL_CAUSE_EMPTY_DIR, "x", counting)],
-        "-LA"[pl_part_share(&part, PL_CAUSE_POD, NULL, counting)],
-        "-LA"[pl_part_share(&part, PL_CAUSE_CONTAINER, "x", counting)],
+        "-LA"[pl_scope_share(&scope, PL_CAUSE_EMPTY_DIR, "x", counting)],
+        "-LA"[pl_scope_share(&scope, PL_CAUSE_POD, NULL, counting)],
+        "-LA"[pl_scope_share(&scope, PL_CAUSE_CONTAINER, "x", counting)],
         '\0',
     };
     assert_string_equal(shares, expected);
@@ -159,29 +160,29 @@ static void assert_shares(struct pl_part part, struct pl_counting counting, cons
 static void each_part_counts_where_it_should(void **state)
 {
     static const struct {
-        struct pl_part part;
+        struct pl_scope_info info;
         const char *held, *kubelet;
     } cases[] = {
-        { { PL_PART_EMPTY_DIR, "x" }, "AA-", "LL-" },
-        { { PL_PART_EMPTY_DIR, "other" }, "-A-", "-L-" },
-        { { PL_PART_MEMORY_DIR, "x" }, "A--", "L--" },
-        { { PL_PART_CONFIG_MAP, "x" }, "-A-", "-L-" },
-        { { PL_PART_LAYER, "x" }, "-AA", "-LL" },
-        { { PL_PART_LAYER, "other" }, "-A-", "-L-" },
-        { { PL_PART_LAYER, "x", .exited = true }, "---", "---" },
-        { { PL_PART_LAYER, "x", .on_image_disk = true }, "-AA", "-L-" },
-        { { PL_PART_LOGS, "x" }, "-LL", "-LL" },
-        { { PL_PART_LOGS, "x", .exited = true }, "---", "---" },
-        { { PL_PART_LOGS, "" }, "-L-", "-L-" },
-        { { PL_PART_HOSTS, "" }, "-A-", "-L-" },
-        { { PL_PART_TERMINATION_LOG, "x" }, "-AA", "---" },
-        { { PL_PART_IMAGE_VOLUME, "x" }, "---", "---" },
+        { { PL_SCOPE_EMPTY_DIR, "x" }, "AA-", "LL-" },
+        { { PL_SCOPE_EMPTY_DIR, "other" }, "-A-", "-L-" },
+        { { PL_SCOPE_MEMORY_DIR, "x" }, "A--", "L--" },
+        { { PL_SCOPE_CONFIG_MAP, "x" }, "-A-", "-L-" },
+        { { PL_SCOPE_LAYER, "x" }, "-AA", "-LL" },
+        { { PL_SCOPE_LAYER, "other" }, "-A-", "-L-" },
+        { { PL_SCOPE_LAYER, "x", .exited = true }, "---", "---" },
+        { { PL_SCOPE_LAYER, "x", .on_image_disk = true }, "-AA", "-L-" },
+        { { PL_SCOPE_LOGS, "x" }, "-LL", "-LL" },
+        { { PL_SCOPE_LOGS, "x", .exited = true }, "---", "---" },
+        { { PL_SCOPE_LOGS, "" }, "-L-", "-L-" },
+        { { PL_SCOPE_HOSTS, "" }, "-A-", "-L-" },
+        { { PL_SCOPE_TERMINATION_LOG, "x" }, "-AA", "---" },
+        { { PL_SCOPE_IMAGE_VOLUME, "x" }, "---", "---" },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        assert_shares(cases[i].part, (struct pl_counting){ PL_COUNT_HELD }, cases[i].held);
-        assert_shares(cases[i].part, (struct pl_counting){ PL_COUNT_KUBELET }, cases[i].kubelet);
+        assert_shares(cases[i].info, (struct pl_counting){ PL_COUNT_HELD }, cases[i].held);
+        assert_shares(cases[i].info, (struct pl_counting){ PL_COUNT_KUBELET }, cases[i].kubelet);
     }
-    assert_shares((struct pl_part){ PL_PART_IMAGE_VOLUME, "x" },
+    assert_shares((struct pl_scope_info){ PL_SCOPE_IMAGE_VOLUME, "x" },
                   (struct pl_counting){ .image_volumes = true }, "-AA");
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/number.h"
 #include "enforce/trend.h"
@@ -35,7 +37,7 @@ static void chooses_the_pod_that_fills_the_disk(void **state)
 {
     static const struct {
         const char *why, *earlier, *expected;
-        struct pl_suspect pods[3]; /* uid, used, growth, request, priority, evictable */
+        struct pl_candidate pods[3]; /* uid, used, growth, request, priority, evictable */
     } cases[] = {
         { "an idle pod stays, though larger and less important",
           NULL,
@@ -79,7 +81,7 @@ static void chooses_the_pod_that_fills_the_disk(void **state)
     struct pl_pressure pressure = filling_at(1000);
 
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        const struct pl_suspect *choice =
+        const struct pl_candidate *choice =
             pl_relief_choose(&pressure, cases[i].pods, 3, cases[i].earlier);
         if (strcmp(choice ? choice->uid : "nobody", cases[i].expected) != 0)
             fail_msg("%s", cases[i].why);
@@ -89,7 +91,8 @@ static void chooses_the_pod_that_fills_the_disk(void **state)
 static void spares_a_pod_too_small_to_help(void **state)
 {
     struct pl_pressure pressure = filling_at(1);
-    struct pl_suspect logger = { "logger", .used = 50, .growth_per_second = 1, .evictable = true };
+    struct pl_candidate logger = { "logger", .used = 50, .growth_per_second = 1,
+                                   .evictable = true };
     pressure.available = 10500;
 
     assert_null(pl_relief_choose(&pressure, &logger, 1, NULL));
@@ -97,7 +100,7 @@ static void spares_a_pod_too_small_to_help(void **state)
     assert_non_null(pl_relief_choose(&pressure, &logger, 1, NULL));
 }
 
-static const struct pl_suspect *choose_with_room(struct pl_suspect *writer, int64_t room)
+static const struct pl_candidate *choose_with_room(struct pl_candidate *writer, int64_t room)
 {
     struct pl_pressure pressure = filling_at(1000);
     writer->growth_per_second = pl_relief_lasting_growth(&pressure, 1000, room);
@@ -107,7 +110,7 @@ static const struct pl_suspect *choose_with_room(struct pl_suspect *writer, int6
 
 static void spares_a_pod_whose_limit_comes_before_the_threshold(void **state)
 {
-    struct pl_suspect writer = { "writer", .used = 5000, .evictable = true };
+    struct pl_candidate writer = { "writer", .used = 5000, .evictable = true };
 
     assert_null(choose_with_room(&writer, -1));
     assert_null(choose_with_room(&writer, 2000));
@@ -145,6 +148,57 @@ static void a_pace_lasts_until_a_newer_sample(void **state)
     }
 }
 
+static void every_phase_meets_every_event(void **state)
+{
+    static const struct pl_relief_options options = { .validation_ns = 15, .interval_ns = 30 };
+    /* For each event in turn: the next phase's initial and then the effect's, or "." for none.
+     * The first text is before the deadline, and the second at it. */
+    static const char *const expected[PL_RELIEF_PHASE_COUNT][2] = {
+        [PL_RELIEF_WATCHING] = { "W. Vc W. W. W. ", "W. Vc W. W. W. " },
+        [PL_RELIEF_VALIDATING] = { "Ws V. Wr Pr Wr ", "Ws Ee Wr Pr Wr " },
+        [PL_RELIEF_EVICTING] = { "Wr E. E. Pr Pr ", "Wr Wr Wr Pr Pr " },
+        [PL_RELIEF_PAUSING] = { "P. P. P. P. P. ", "R. R. R. R. R. " },
+        [PL_RELIEF_RECOVERING] = { "R. R. R. R. R. ", "W. W. W. W. W. " },
+    };
+
+    for (enum pl_relief_phase phase = 0; phase < PL_RELIEF_PHASE_COUNT; phase++) {
+        for (int due = 0; due < 2; due++) {
+            char got[3 * PL_RELIEF_EVENT_COUNT + 1];
+            for (size_t type = 0; type < PL_RELIEF_EVENT_COUNT; type++) {
+                struct pl_relief_step step = pl_relief_step(
+                    (struct pl_relief_state){ phase, .deadline_ns = 100, .awaited = 7 },
+                    (struct pl_relief_event){ type, .available = 6 }, &options, 99 + due);
+                snprintf(got + 3 * type, 4, "%c%c ", "WVEPR"[step.state.phase],
+                         ".cser"[step.effect]);
+                assert_true(step.state.phase == PL_RELIEF_WATCHING ||
+                            step.state.deadline_ns > 99 + due);
+            }
+            assert_string_equal(got, expected[phase][due]);
+        }
+    }
+}
+
+static void it_starts_over_once_half_the_space_is_back(void **state)
+{
+    static const struct pl_relief_options options = { 0 };
+    static const struct pl_relief_event events[] = {
+        { PL_RELIEF_POD_QUALIFIES, 90, 10 },
+        { PL_RELIEF_POD_QUALIFIES, 80, 20 },
+        { PL_RELIEF_POD_EVICTED, 80 },
+        { .available = 80 },
+        { .available = 89 },
+    };
+    struct pl_relief_state relief = { 0 };
+
+    for (size_t i = 0; i < PL_COUNT(events); i++)
+        relief = pl_relief_step(relief, events[i], &options, 1).state;
+    assert_int_equal(relief.phase, PL_RELIEF_RECOVERING);
+    assert_int_equal(
+        pl_relief_step(relief, (struct pl_relief_event){ .available = 90 }, &options, 1)
+            .state.phase,
+        PL_RELIEF_WATCHING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +208,8 @@ int main(void)
         cmocka_unit_test(spares_a_pod_whose_limit_comes_before_the_threshold),
         cmocka_unit_test(a_trend_follows_growth_and_forgets_it),
         cmocka_unit_test(a_pace_lasts_until_a_newer_sample),
+        cmocka_unit_test(every_phase_meets_every_event),
+        cmocka_unit_test(it_starts_over_once_half_the_space_is_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

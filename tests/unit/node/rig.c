@@ -12,6 +12,7 @@
 #include "support/event_loop.h"
 
 #define VOLUME "k/pods/%s/volumes/kubernetes.io~empty-dir/d"
+#define LOGS "k/shop_" POD_UID "_" POD_UID "/app"
 #define CGROUP "/pod" POD_UID "/c1"
 #define LIST(items) "{'metadata':{'resourceVersion':'1'},'items':[" items "]}"
 
@@ -25,18 +26,37 @@ static struct mock_reply answer_for_pod(struct rig *rig, const char *request, co
         rig->story[length] = 'r';
         return (struct mock_reply){ .status = *pod ? 200 : 404, .body = pod };
     }
-    rig->story[length] = (char)(*request == 'D' ? 'd' : pl_text_after(request, "POST") ? 'e' : 's');
+    if (pl_text_after(request, "PATCH"))
+        rig->story[length] = strstr(request, "/status?") ? 's' : 'p';
+    else
+        rig->story[length] = pl_text_after(request, "POST") ? 'e' : 'd';
     assert_true(rig->answer_count > 0);
     return rig->answers[pl_min((int64_t)rig->requests++, (int64_t)rig->answer_count - 1)];
 }
 
+static struct mock_reply answer_for_event(struct rig *rig, const char *request)
+{
+    if (rig->event_refusals > 0) {
+        rig->event_refusals--;
+        return (struct mock_reply){ .status = 503 };
+    }
+    if (strstr(request, PL_RECORD_ANNOTATION))
+        snprintf(rig->record_event, sizeof(rig->record_event), "%s", request);
+    return (struct mock_reply){ .status = 201 };
+}
+
 static struct mock_reply route(const char *request, void *context)
 {
+    struct rig *rig = context;
     const char *path = strchr(request, ' ') + 1;
     const char *pod = pl_text_after(path, "/api/v1/namespaces/shop/pods/");
 
     if (pod)
-        return answer_for_pod(context, request, pod);
+        return answer_for_pod(rig, request, pod);
+    if (strstr(path, "/namespaces/shop/events"))
+        return answer_for_event(rig, request);
+    if (pl_text_after(path, PL_REPORTS_PATH "/n/status"))
+        snprintf(rig->report, sizeof(rig->report), "%s", request);
     if (strstr(path, "watch=true"))
         return (struct mock_reply){ .ending = MOCK_HOLD, .body = "" };
     if (pl_text_after(path, "/api/v1/nodes?"))
@@ -60,12 +80,12 @@ int rig_setup(void **state)
     snprintf(rig->kubelet_root, sizeof(rig->kubelet_root), "%s/k", rig->node->root);
     snprintf(rig->cgroup_root, sizeof(rig->cgroup_root), "%s/cgroup", rig->node->root);
     rig->options = (struct pl_agent_options){
-        .node_name = "n",
-        .host_pid = getpid(),
-        .kubelet_root = rig->kubelet_root,
-        .pod_logs_root = rig->kubelet_root,
-        .slack_bytes = 4 * PL_MIB,
-        .defaults = { PL_UNLIMITED, PL_UNLIMITED },
+        .pods.node_name = "n",
+        .node.host_pid = getpid(),
+        .node.kubelet_root = rig->kubelet_root,
+        .node.pod_logs_root = rig->kubelet_root,
+        .pods.slack_bytes = 4 * PL_MIB,
+        .pods.defaults = { PL_UNLIMITED, PL_UNLIMITED },
         .server.listen = "127.0.0.1:0",
     };
     *state = rig;
@@ -103,7 +123,8 @@ void lay_out_node(struct rig *rig, const char *mount_disk)
 
     put_containerd_bundle(rig->node, "/run", "c1", "app", CGROUP);
     fixture_run(rig->node,
-                "mkdir -p k cgroup" CGROUP " " ROOTFS "; %s; mkdir -p " VOLUME " " VOLUME "; "
+                "mkdir -p k cgroup" CGROUP " " ROOTFS "; %s; mkdir -p " LOGS " " VOLUME " " VOLUME
+                "; "
                 "echo %d >cgroup" CGROUP "/cgroup.procs; mount -t tmpfs none " ROOTFS,
                 mount_disk, POD_UID, OTHER_UID, rig->container);
     walking.walk_only = true;
@@ -114,8 +135,8 @@ void start_on(struct rig *rig, const char *mount_disk)
 {
     lay_out_node(rig, mount_disk);
     assert_ok(pl_agent_new(&rig->options, rig->kube, rig->meter, &rig->agent, NULL));
-    rig->agent->layout.cgroup_root = rig->cgroup_root;
-    RUN_UNTIL(rig->mock->base, !pl_agent_not_ready(rig->agent));
+    rig->agent->node.layout.cgroup_root = rig->cgroup_root;
+    RUN_UNTIL(rig->mock->base, !pl_tracker_not_ready(rig->agent->tracker));
 }
 
 void start(struct rig *rig)
@@ -130,9 +151,9 @@ char *store_pod(struct rig *rig, const char *uid, const char *metadata, const ch
 
     snprintf(pod, sizeof(rig->pods[0]),
              "{'metadata':{%s'namespace':'shop','name':'%s','uid':'%s','resourceVersion':'2'},"
-             "'spec':{'containers':[{'name':'app'}],'volumes':[{'name':'d','emptyDir':{%s}}]},"
+             "'spec':{'containers':[{'name':'app'%s}],'volumes':[{'name':'d','emptyDir':{%s}}]},"
              "'status':{%s}}",
-             metadata, uid, uid, volume, status);
+             metadata, uid, uid, rig->resources ?: "", volume, status);
     return pod;
 }
 
@@ -142,18 +163,40 @@ void tell_watch(struct rig *rig, const char *type, const char *pod)
     mock_push(rig->mock, "/api/v1/pods?", event);
 }
 
+static void resize(const char *path, int64_t mebibytes)
+{
+    PL_AUTO(pl_closep) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_ok(ftruncate(fd, mebibytes * PL_MIB) ||
+              (mebibytes > 0 && fallocate(fd, 0, 0, mebibytes * PL_MIB)));
+}
+
 void hold_mebibytes(struct rig *rig, const char *uid, int64_t count)
 {
     PL_AUTO(pl_freep) char *path = pl_text_format("%s/" VOLUME "/file", rig->node->root, uid);
-    PL_AUTO(pl_closep) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    assert_ok(ftruncate(fd, count * PL_MIB) || (count > 0 && fallocate(fd, 0, 0, count * PL_MIB)));
+    resize(path, count);
+}
+
+void hold_log_mebibytes(struct rig *rig, int64_t count)
+{
+    PL_AUTO(pl_freep) char *path = pl_text_format("%s/" LOGS "/0.log", rig->node->root);
+    resize(path, count);
 }
 
 void add_pod_holding(struct rig *rig, int64_t mebibytes)
 {
     hold_mebibytes(rig, POD_UID, mebibytes);
     tell_watch(rig, "ADDED", store_pod(rig, POD_UID, "", LIMITED, RUNNING));
-    RUN_UNTIL(rig->mock->base, rig->agent->residents);
+    RUN_UNTIL(rig->mock->base, rig->agent->tracker->pods);
+}
+
+struct pl_tracked_pod *tracked(struct rig *rig)
+{
+    return pl_tracker_find(rig->agent->tracker, POD_UID);
+}
+
+int64_t evictions(struct rig *rig, enum pl_outcome outcome)
+{
+    return rig->agent->evictor.counters.evictions_total[PL_CAUSE_EMPTY_DIR][outcome];
 }
 
 bool is_killed(struct rig *rig)
@@ -167,18 +210,17 @@ bool is_killed(struct rig *rig)
 
 void await_eviction(struct rig *rig, enum pl_outcome outcome)
 {
-    RUN_UNTIL(rig->mock->base,
-              is_killed(rig) && rig->agent->counters.evictions_total[PL_CAUSE_EMPTY_DIR][outcome]);
+    RUN_UNTIL(rig->mock->base, evictions(rig, outcome));
 }
 
 void await_tick(struct rig *rig)
 {
-    uint64_t ticks = rig->agent->ticks;
-    RUN_UNTIL(rig->mock->base, rig->agent->ticks > ticks);
+    uint64_t ticks = rig->agent->tracker->ticks;
+    RUN_UNTIL(rig->mock->base, rig->agent->tracker->ticks > ticks);
 }
 
 void assert_untouched(struct rig *rig)
 {
-    assert_false(pl_resident_find(rig->agent, POD_UID)->eviction.committed);
+    assert_false(pl_eviction_is_committed(&tracked(rig)->eviction));
     assert_false(is_killed(rig));
 }

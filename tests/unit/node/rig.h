@@ -2,7 +2,7 @@
  * and the only process that its cgroup file lists is the test's child. */
 #pragma once
 
-#include "agent/state.h"
+#include "agent/agent.h"
 #include "fixture.h"
 #include "support/mock_api.h"
 
@@ -22,12 +22,16 @@ struct rig {
     char kubelet_root[96], cgroup_root[96];
     pid_t container; /* 0 once it has been killed */
 
+    const char *resources;            /* further members of a pod's container, after a comma */
     char pods[2][1024];               /* what a read of POD_UID and of OTHER_UID gives, or "" */
     const struct mock_reply *answers; /* to eviction requests; the last one repeats */
     size_t answer_count;
-    /* A letter for each read of a pod (r), and each PATCH, POST and DELETE of one (s, e, d). */
+    /* A letter for each request about a pod: a read (r), a patch of its status (s) or of its spec
+     * (p), an eviction (e) and a deletion (d). */
     char story[64];
     size_t requests;
+    int event_refusals;                    /* still to give */
+    char record_event[4096], report[8192]; /* the last that were accepted */
 };
 
 #define ANSWERS(rig, ...)                                                                          \
@@ -48,8 +52,11 @@ char *store_pod(struct rig *rig, const char *uid, const char *metadata, const ch
                 const char *status);
 void tell_watch(struct rig *rig, const char *type, const char *pod);
 void hold_mebibytes(struct rig *rig, const char *uid, int64_t count);
+void hold_log_mebibytes(struct rig *rig, int64_t count);
 void add_pod_holding(struct rig *rig, int64_t mebibytes);
 
+struct pl_tracked_pod *tracked(struct rig *rig); /* POD_UID */
+int64_t evictions(struct rig *rig, enum pl_outcome outcome);
 bool is_killed(struct rig *rig);
 void await_eviction(struct rig *rig, enum pl_outcome outcome);
 void await_tick(struct rig *rig);

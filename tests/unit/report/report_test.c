@@ -123,7 +123,7 @@ static void add_record(pl_json **list, int id)
         "{\"id\":\"%d\",\"message\":\"%01800d\",\"largestFiles\":[{\"path\":\"%s%s%s\"}]}", id, 0,
         path, path, path);
     JSON(record) = parse(text);
-    assert_ok(pl_evictions_prepend(list, record));
+    assert_ok(pl_evictions_prepend(list, record, true));
 }
 
 static struct pl_report *crowded_report(int handle_size)
@@ -183,7 +183,7 @@ static void records_are_unique_bounded_and_newest_first(void **state)
     JSON(again) = parse("{\"id\":\"a\",\"v\":2}");
     JSON(stored) = parse("[{\"id\":\"b\",\"v\":0},{\"id\":\"z\"}]");
 
-    assert_ok(pl_evictions_prepend(&list, again));
+    assert_ok(pl_evictions_prepend(&list, again, true));
     assert_ok(pl_evictions_append(&list, stored));
     PL_AUTO(pl_freep) char *text = pl_json_print(list);
     assert_string_equal(text, "[{\"id\":\"a\",\"v\":2},{\"id\":\"b\"},{\"id\":\"z\"}]");

@@ -1,5 +1,5 @@
 /* The faults that a real API server will not produce on demand. */
-#include "agent/reporter.h"
+#include "report/reporter.h"
 
 #include "report/volumes.h"
 #include "support/allocation.h"
@@ -104,7 +104,7 @@ static int start_reporter(void *context)
 
     return pl_reporter_new(attempt->kube, &options, &reporter, NULL)
         ?: pl_reporter_set_node(reporter, attempt->node)
-        ?: pl_reporter_add_eviction(reporter, attempt->node);
+        ?: pl_reporter_add_eviction(reporter, attempt->node, true);
 }
 
 static void failed_allocations_leak_nothing(void **state)

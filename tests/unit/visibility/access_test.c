@@ -1,6 +1,6 @@
 /* Tickets and the fan-out, against answers that a real API server will not give on demand. */
-#include "agent/auth.h"
 #include "inspect/agents.h"
+#include "serve/auth.h"
 #include "support/certificates.h"
 #include "support/contents.h"
 #include "support/event_loop.h"

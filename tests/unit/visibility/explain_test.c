@@ -1,7 +1,7 @@
 #include "base/clock.h"
 #include "capture.h"
-#include "inspect/dossier.h"
-#include "inspect/story.h"
+#include "inspect/explanation.h"
+#include "inspect/explanation_print.h"
 #include "support/allocation.h"
 #include "support/quoted_json.h"
 
@@ -18,9 +18,9 @@
 
 static char *story_of(const struct pl_evidence *evidence)
 {
-    PL_AUTO(pl_json_freep) pl_json *dossier = NULL;
-    assert_ok(pl_dossier_compile(evidence, &dossier));
-    return printed_by(false, pl_story_print(terminal, dossier, PL_HOUR));
+    PL_AUTO(pl_json_freep) pl_json *explanation = NULL;
+    assert_ok(pl_explanation_compile(evidence, &explanation));
+    return printed_by(false, pl_explanation_print(terminal, explanation, PL_HOUR));
 }
 
 static void a_pod_of_another_namespace_is_no_trace(void **state)
@@ -28,8 +28,8 @@ static void a_pod_of_another_namespace_is_no_trace(void **state)
     EVIDENCE(.reports = quoted_json(REPORT(RECORD("bank", "u-9", "10", "'outcome':'evicted'"))),
              .events =
                  quoted_json("[{'metadata':{'annotations':{'plimsoll.dev/record':'{cut'}}}]"));
-    pl_json *dossier = NULL;
-    assert_int_equal(pl_dossier_compile(&evidence, &dossier), -ENOENT);
+    pl_json *explanation = NULL;
+    assert_int_equal(pl_explanation_compile(&evidence, &explanation), -ENOENT);
 }
 
 static void the_latest_eviction_is_told_in_full(void **state)
@@ -98,8 +98,8 @@ static void a_deleted_namesake_that_still_runs_is_not_taken_for_the_pod(void **s
 
 static int compile(void *evidence)
 {
-    PL_AUTO(pl_json_freep) pl_json *dossier = NULL;
-    return pl_dossier_compile(evidence, &dossier);
+    PL_AUTO(pl_json_freep) pl_json *explanation = NULL;
+    return pl_explanation_compile(evidence, &explanation);
 }
 
 static void compiling_survives_failed_allocations(void **state)

@@ -1,6 +1,7 @@
 /* What the agent serves, from a view written out by hand. */
-#include "agent/metrics.h"
-#include "agent/server_json.h"
+#include "report/report.h"
+#include "serve/metrics.h"
+#include "serve/usage_json.h"
 #include "support/allocation.h"
 #include "support/contents.h"
 #include "support/quoted_json.h"
@@ -8,18 +9,19 @@
 #define WEB "{node=\"n1\",namespace=\"shop\",pod=\"web\",uid=\"u-1\""
 
 static struct pl_pod web = { .namespace = "shop", .name = "web", .uid = "u-1" };
-static const struct pl_limit volume_limit = { PL_CAUSE_EMPTY_DIR, "data", 1000 };
-static const struct pl_limit pod_limit = { PL_CAUSE_POD, NULL, INT64_C(9007199254740993) };
+static const struct pl_limit volume_limit = { PL_CAUSE_EMPTY_DIR, .subject = "data",
+                                              .value = 1000 };
+static const struct pl_limit pod_limit = { PL_CAUSE_POD, .value = INT64_C(9007199254740993) };
 
 static struct pl_view_limit limits[] = {
     { &pod_limit, .used = 950, .fence = PL_UNLIMITED },
     { &volume_limit, .used = 900, .fence = 1008 },
 };
 /* The container "data" shares its name with the volume, and has run before. */
-static struct pl_view_part parts[] = {
-    { { PL_PART_LAYER, "data", .exited = true }, { .bytes = 70, .state = PL_SCOPE_EXACT } },
-    { { PL_PART_EMPTY_DIR, "data" }, { 900, 600, 3, 920, PL_SCOPE_EXACT }, 900 },
-    { { PL_PART_LAYER, "data" }, { 50, 0, 1, 50, PL_SCOPE_WALKED, "a \"b\"\\\n\xff" }, 50 },
+static struct pl_view_scope scopes[] = {
+    { { PL_SCOPE_LAYER, "data", .exited = true }, { .bytes = 70, .state = PL_SCOPE_EXACT } },
+    { { PL_SCOPE_EMPTY_DIR, "data" }, { 900, 600, 3, 920, PL_SCOPE_EXACT }, 900, 300 },
+    { { PL_SCOPE_LAYER, "data" }, { 50, 0, 1, 50, PL_SCOPE_WALKED, "a \"b\"\\\n\xff" }, 50, 50 },
 };
 static struct pl_view_container containers[] = { { "data", .limit_bytes = PL_UNLIMITED } };
 static struct pl_report_driver drivers[] = {
@@ -37,8 +39,8 @@ static struct pl_view_pod pod = {
     PL_COUNT(limits),
     containers,
     PL_COUNT(containers),
-    parts,
-    PL_COUNT(parts),
+    scopes,
+    PL_COUNT(scopes),
 };
 static const struct pl_view view = { "n1", "enforce", .report = &report, .pods = &pod,
                                      .pod_count = 1 };
@@ -90,7 +92,7 @@ static char *usage_text(struct pl_usage_query query)
 {
     struct pl_json_builder json = { 0 };
     char *text = NULL;
-    pl_server_usage_json(&json, &view, &query);
+    pl_usage_json(&json, &view, &query);
     pl_json_finish_text(&json, &text);
     return text;
 }

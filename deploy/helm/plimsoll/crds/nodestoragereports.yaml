@@ -325,6 +325,19 @@ spec:
                       uid:
                         type: string
                         description: The pod's UID.
+                      workload:
+                        type: string
+                        description: The pod's controller, or else the pod, as Kind/name.
+                      count:
+                        type: integer
+                        format: int64
+                        description: >-
+                          How many of the workload's pods it stands for, if more than one. The other
+                          fields describe the latest.
+                      firstTime:
+                        type: string
+                        format: date-time
+                        description: When the first of those was decided.
                       cause:
                         type: string
                         description: >-

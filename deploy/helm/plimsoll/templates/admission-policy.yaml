@@ -31,6 +31,13 @@ spec:
       reason: Forbidden
       messageExpression: >-
         "the agent of node '" + variables.own + "' may not change an object of node '" + variables.target + "'"
+    # The right to patch a pod would also let it swap an image.
+    - expression: >-
+        request.resource.resource != "pods" || request.operation != "UPDATE" ||
+        dyn(object).spec.all(field, field == "activeDeadlineSeconds" ||
+          field in dyn(oldObject).spec && dyn(object).spec[field] == dyn(oldObject).spec[field])
+      reason: Forbidden
+      message: the agent may change nothing in a pod's spec but activeDeadlineSeconds
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -23,7 +23,7 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [delete]
+    verbs: [patch, delete]
   {{- if eq .Values.agent.evictionMethod "api" }}
   - apiGroups: [""]
     resources: [pods/eviction]
@@ -32,6 +32,14 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Revising a record, and counting a workload's evictions in an Event on its controller.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  # A rollout ends a pod's wait.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
   # The node's report.
   - apiGroups: [plimsoll.dev]
     resources: [nodestoragereports]

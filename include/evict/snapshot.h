@@ -1,0 +1,23 @@
+/* Puts a decision about a pod into figures and words. */
+#pragma once
+
+#include "pods/tracked_pod.h"
+
+/* The judge's verdict or relief's choice, in one form. */
+struct pl_decision {
+    struct pl_verdict verdict; /* for relief, only its action and `used` */
+    struct pl_policy policy;
+    enum pl_cause cause;
+    int64_t limit;     /* for relief, the filesystem's threshold */
+    int64_t available; /* on the filesystem, for relief */
+};
+
+struct pl_decision pl_decision_of(const struct pl_tracked_pod *pod,
+                                  const struct pl_judgement *judgement);
+
+/* These need a pod that is measured, and a decision with an action. */
+int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision *decision,
+                     bool fenced, pl_json **ret);
+/* The notes of two Events: new strings, or NULL. */
+char *pl_warning_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision);
+char *pl_deferral_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision);

@@ -1,0 +1,290 @@
+#include "inspect/explanation_print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "api/figures.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "inspect/tables.h"
+
+#define INDENT 2
+#define MAX_FILES 10
+
+static const char *text_at(const pl_json *object, const char *path)
+{
+    return pl_json_string_or(object, path, "");
+}
+
+static struct pl_quantity_text size_at(const pl_json *object, const char *path)
+{
+    return pl_size_format(pl_figure(object, path));
+}
+
+static void begin_section(struct pl_terminal *terminal, const char *title)
+{
+    fputc('\n', terminal->out);
+    pl_say(terminal, PL_TONE_HEADING, "%s", title);
+    fputc('\n', terminal->out);
+}
+
+static void add_headings(struct pl_grid *grid, const char *const *headings)
+{
+    for (; *headings; headings++)
+        pl_grid_add_heading(grid, *headings);
+}
+
+static void print_rows(struct pl_terminal *terminal, const pl_json *source, enum pl_level level)
+{
+    PL_AUTO(pl_rows_done) struct pl_rows rows = { 0 };
+    struct pl_table_style style = { .one_pod = true,
+                                    .indent = INDENT,
+                                    .max_rows = level == PL_LEVEL_FILES ? MAX_FILES : 0 };
+    if (pl_rows_build(source, level, PL_ORDER_USED, &rows) < 0)
+        terminal->error = -ENOMEM;
+    else
+        pl_tables_print(terminal, &rows, level, style);
+}
+
+static void print_files(struct pl_terminal *terminal, const char *title, const pl_json *files)
+{
+    if (!pl_json_first(files))
+        return;
+    begin_section(terminal, title);
+    print_rows(terminal, files, PL_LEVEL_FILES);
+}
+
+/* ---- The pod as it is ---- */
+
+static void print_opening(struct pl_terminal *terminal, const pl_json *explanation)
+{
+    const char *node = pl_json_string(explanation, "node");
+
+    pl_say(terminal, PL_TONE_HEADING, "Pod %s/%s", text_at(explanation, "namespace"),
+           text_at(explanation, "name"));
+    if (pl_json_is_true(explanation, "exists"))
+        pl_say_line(terminal, " is %s%s%s.", pl_json_string_or(explanation, "phase", "running"),
+                    node ? " on node " : ", with no node yet", node ?: "");
+    else if (pl_json_at(explanation, "exists"))
+        pl_say_line(terminal, " is gone.");
+    else
+        pl_say_line(terminal, " is not running on this node.");
+}
+
+static const char *meaning_of_mode(const pl_json *usage)
+{
+    if (pl_json_string_is(usage, "mode", "enforce"))
+        return "Its limits are enforced";
+    if (pl_json_string_is(usage, "mode", "observe"))
+        return "Its limits are only observed";
+    return "Its limits are not enforced";
+}
+
+static void print_standing(struct pl_terminal *terminal, const pl_json *usage)
+{
+    pl_say_line(terminal,
+                "It holds %s of disk. %s of that counts as its usage; the kubelet would count %s.",
+                size_at(usage, "heldBytes").text, size_at(usage, "usedBytes").text,
+                size_at(usage, "kubeletBytes").text);
+    if (pl_is_scanning(usage))
+        pl_say_line(terminal, "Its files are still being scanned, so it may hold more.");
+    if (pl_figure(usage, "unlinkedBytes") > 0)
+        pl_say_line(terminal,
+                    "%s is in files that are deleted but still open, which du does not show.",
+                    size_at(usage, "unlinkedBytes").text);
+    pl_say_line(terminal, "%s (mode %s: %s).", meaning_of_mode(usage), text_at(usage, "mode"),
+                text_at(usage, "modeReason"));
+    if (pl_json_at(usage, "blocker"))
+        pl_say_line(terminal, "%s defers its eviction, up to twice the limit.",
+                    text_at(usage, "blocker"));
+    if (pl_json_string_is(usage, "state", "evicting"))
+        pl_say_line(terminal, "It is being evicted.");
+}
+
+static void add_standing(struct pl_grid *grid, const pl_json *limit)
+{
+    int64_t value = pl_figure(limit, "limit"), used = pl_figure(limit, "used");
+
+    pl_grid_add(grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "used").text);
+    pl_tables_add_percent(grid, pl_figures_ratio(used, value));
+    pl_grid_add(grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "peak").text);
+    pl_tables_add_time(grid, pl_seconds_to_fill(value - used, pl_figure(limit, "growthPerSecond")),
+                       "");
+    pl_grid_add(grid, PL_TONE_PLAIN, "%s",
+                pl_json_at(limit, "fence") ? pl_tables_amount(limit, "fence").text : "-");
+}
+
+static void print_limits(struct pl_terminal *terminal, const pl_json *limits, bool measured)
+{
+    begin_section(terminal, "Limits");
+    if (!pl_json_first(limits)) {
+        pl_say_line(
+            terminal,
+            "  None. Set resources.limits.ephemeral-storage, or a sizeLimit on each emptyDir.");
+        return;
+    }
+
+    struct pl_grid grid = { .indent = INDENT };
+    add_headings(&grid, (const char *[]){ "OF", ">LIMIT", NULL });
+    if (measured)
+        add_headings(&grid,
+                     (const char *[]){ ">USED", ">USE%", ">PEAK", ">FULL-IN", ">KILLED-AT", NULL });
+    pl_grid_add_heading(&grid, "WORKED-OUT-FROM");
+    PL_JSON_FOREACH (limit, limits) {
+        pl_tables_add_place(&grid, limit, "cause", "subject");
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "limit").text);
+        if (measured)
+            add_standing(&grid, limit);
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%s", text_at(limit, "derivation"));
+    }
+    pl_grid_print(&grid, terminal);
+}
+
+static void print_places(struct pl_terminal *terminal, const pl_json *usage)
+{
+    PL_AUTO(pl_json_freep) pl_json *source = NULL;
+    struct pl_json_builder json = { 0 };
+    pl_json_open_object(&json, NULL);
+    pl_json_open_array(&json, "pods");
+    pl_json_add_copy(&json, NULL, usage);
+    if (pl_json_finish(&json, &source) < 0)
+        terminal->error = -ENOMEM;
+
+    begin_section(terminal, "Where it is");
+    print_rows(terminal, source, PL_LEVEL_VOLUMES);
+    PL_JSON_FOREACH (scope, pl_json_at(usage, "scopes"))
+        if (pl_json_at(scope, "whyWalked") && !pl_json_string_is(scope, "kind", "memoryEmptyDir"))
+            pl_say_line(terminal, "  %s/%s is walked: %s.", text_at(scope, "kind"),
+                        text_at(scope, "name"), text_at(scope, "whyWalked"));
+}
+
+/* ---- Evictions ---- */
+
+static void print_verdict(struct pl_terminal *terminal, const pl_json *record, bool of_namesake,
+                          int64_t now_ns)
+{
+    bool observed = pl_json_string_is(record, "outcome", "observed");
+    const char *message = text_at(record, "message");
+    int64_t time_ns = now_ns;
+    pl_time_parse(text_at(record, "time"), &time_ns);
+
+    fputc('\n', terminal->out);
+    pl_say(terminal, observed ? PL_TONE_WARNING : PL_TONE_BAD, "%s %s",
+           of_namesake ? "An earlier pod of this name" : "It",
+           observed ? "would have been evicted" : "was evicted");
+    pl_say_line(terminal, " from node %s at %s, %s ago:", text_at(record, "node"),
+                pl_time_format(time_ns).text,
+                pl_duration_format(pl_max(now_ns - pl_max(time_ns, 0), 0)).text);
+    pl_say_line(terminal, "  %.*s", (int)strlen(message) - pl_text_ends_with(message, " "),
+                message);
+}
+
+static void print_circumstances(struct pl_terminal *terminal, const pl_json *record)
+{
+    bool observed = pl_json_string_is(record, "outcome", "observed");
+
+    if (!pl_text_after(text_at(record, "cause"), "node"))
+        pl_say_line(terminal, "  It had reached %s, against a limit of %s.",
+                    pl_tables_amount(record, "used").text, pl_tables_amount(record, "limit").text);
+    if (pl_json_at(record, "writer"))
+        pl_say_line(terminal, "  The writer was %s (PID %" PRId64 " on the node)%s.",
+                    text_at(record, "writer.name"), pl_figure(record, "writer.pid"),
+                    pl_json_is_true(record, "fenced") && !observed ? ", and the fence stopped it"
+                                                                   : "");
+    if (pl_figure(record, "unlinkedBytes") > 0)
+        pl_say_line(terminal,
+                    "  %s was in files that were deleted but still open, which du and the kubelet "
+                    "do not see.",
+                    size_at(record, "unlinkedBytes").text);
+    if (observed)
+        pl_say_line(terminal, "  It was left running, because the mode is observe.");
+    if (pl_json_at(record, "count"))
+        pl_say_line(terminal, "  That makes %" PRId64 " pods of %s on this node since %s.",
+                    pl_figure(record, "count"), text_at(record, "workload"),
+                    text_at(record, "firstTime"));
+}
+
+static void print_remedy(struct pl_terminal *terminal, const pl_json *record)
+{
+    const char *cause = text_at(record, "cause"), *subject = text_at(record, "subject");
+
+    if (pl_text_equal(cause, "emptyDir"))
+        pl_say_line(terminal, "  If it needs that much, raise the sizeLimit of volume %s.",
+                    subject);
+    else if (pl_text_equal(cause, "container"))
+        pl_say_line(terminal,
+                    "  If it needs that much, raise the ephemeral-storage limit of container %s.",
+                    subject);
+    else if (pl_text_equal(cause, "pod"))
+        pl_say_line(terminal, "  If it needs that much, raise its containers' ephemeral-storage "
+                              "limits, which cover emptyDirs too.");
+    else if (pl_text_equal(cause, "inodes"))
+        pl_say_line(terminal, "  If it needs that many, raise the agent's --pod-inode-limit.");
+    else
+        pl_say_line(terminal, "  If it needs that much, request it as ephemeral-storage, so that "
+                              "it goes to a node with room.");
+}
+
+static void print_scopes(struct pl_terminal *terminal, const pl_json *parts)
+{
+    struct pl_grid grid = { .indent = INDENT };
+
+    begin_section(terminal, "Where it was");
+    add_headings(&grid, (const char *[]){ "PLACE", ">USED", ">PEAK", ">UNLINKED", ">INODES",
+                                          "COUNTED", NULL });
+    PL_JSON_FOREACH (part, parts) {
+        if (pl_figure(part, "peakBytes") == 0 && pl_figure(part, "inodes") <= 1)
+            continue;
+        pl_tables_add_place(&grid, part, "kind", "name");
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%s", size_at(part, "bytes").text);
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%s", size_at(part, "peakBytes").text);
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%s", size_at(part, "unlinkedBytes").text);
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%" PRId64, pl_figure(part, "inodes"));
+        pl_grid_add(&grid, PL_TONE_PLAIN, "%s", pl_json_is_true(part, "enforced") ? "yes" : "no");
+    }
+    pl_grid_print(&grid, terminal);
+}
+
+static void print_evictions(struct pl_terminal *terminal, const pl_json *explanation,
+                            int64_t now_ns)
+{
+    const pl_json *records = pl_json_at(explanation, "evictions");
+    const char *uid = pl_json_string(explanation, "uid") ?: text_at(pl_json_first(records), "uid");
+
+    /* A StatefulSet's pod can be evicted over and over. Only the last time is told in full. */
+    PL_JSON_FOREACH (record, records) {
+        print_verdict(terminal, record, !pl_json_string_is(record, "uid", uid), now_ns);
+        if (record != pl_json_first(records))
+            continue;
+        print_circumstances(terminal, record);
+        print_remedy(terminal, record);
+        print_scopes(terminal, pl_json_at(record, "parts"));
+        print_files(terminal, "Its largest files then", pl_json_at(record, "largestFiles"));
+    }
+    if (pl_json_at(explanation, "otherEviction")) {
+        begin_section(terminal, "It was evicted, but not by Plimsoll:");
+        pl_say_line(terminal, "  %s", text_at(explanation, "otherEviction"));
+    }
+}
+
+void pl_explanation_print(struct pl_terminal *terminal, const pl_json *explanation, int64_t now_ns)
+{
+    const pl_json *usage = pl_json_at(explanation, "usage"),
+                  *limits = pl_json_at(explanation, "limits");
+
+    print_opening(terminal, explanation);
+    if (usage) {
+        print_standing(terminal, usage);
+        print_limits(terminal, limits, true);
+        print_places(terminal, usage);
+        print_files(terminal, "Its largest files", pl_json_at(explanation, "files"));
+    }
+    print_evictions(terminal, explanation, now_ns);
+    if (limits && !usage)
+        print_limits(terminal, limits, false);
+
+    if (pl_json_first(pl_json_at(explanation, "notes")))
+        begin_section(terminal, "Missing from this account");
+    PL_JSON_FOREACH (note, pl_json_at(explanation, "notes"))
+        pl_say_line(terminal, "  %s", text_at(note, ""));
+}
