@@ -168,7 +168,8 @@ spec:
                           source:
                             type: string
                             description: >-
-                              The file, flag or default that the threshold on bytes came from.
+                              Where the threshold on bytes came from: kubelet, a file or a flag. If it
+                              is "unknown", the figures are 0.
                       podBytes:
                         type: integer
                         format: int64
@@ -308,6 +309,30 @@ spec:
                         format: int64
                         minimum: 0
                         description: Its ephemeral-storage limit, if it has one.
+                gapCount:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  description: How many gaps the node has, if it has any.
+                gaps:
+                  type: array
+                  description: Up to 20 things that the agent cannot measure, stop or learn.
+                  items:
+                    type: object
+                    required: [kind, cause]
+                    properties:
+                      kind:
+                        type: string
+                        description: kubeletUnknown, unstoppable, unmeasured or unfenced.
+                      namespace:
+                        type: string
+                        description: The pod's namespace.
+                      pod:
+                        type: string
+                        description: The pod's name, unless the gap is the whole node's.
+                      cause:
+                        type: string
+                        description: What went wrong, for a person.
                 evictions:
                   type: array
                   description: >-
@@ -496,6 +521,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # The kubelet's thresholds and isolation. Unlike nodes/proxy, this runs nothing on a node.
+  - apiGroups: [""]
+    resources: [nodes/configz]
+    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "evict/evictor.h"
+#include "node/kubelet.h"
 #include "pods/tracker.h"
 #include "report/reporter.h"
 #include "serve/server.h"
 
 struct pl_agent_options {
     struct pl_node_view_options node;
+    struct pl_kubelet_settings kubelet;
     struct pl_tracker_options pods;
     struct pl_evictor_options eviction;
     struct pl_reporter_settings reporter;
@@ -16,6 +18,7 @@ struct pl_agent_options {
 
 struct pl_agent {
     struct pl_node_view node;
+    struct pl_kubelet *kubelet;
     struct pl_reporter *reporter;
     struct pl_evictor evictor;
     struct pl_tracker *tracker;

@@ -35,6 +35,10 @@ struct pl_node_policy {
     bool enforce_without_isolation;
     const char *own_pod_uid; /* or NULL */
 
+    bool awaits_kubelet;
+    /* The kubelet's own word. When it is switched off, the Node keeps its old allocatable. */
+    bool kubelet_lacks_isolation;
+
     bool known; /* the rest has been read from the Node */
     bool isolation;
     struct pl_labels labels;

@@ -24,6 +24,7 @@ void pl_kube_free(struct pl_kube *kube);
 PL_DEFINE_CLEANUP(struct pl_kube *, pl_kube_free)
 
 struct event_base *pl_kube_base(const struct pl_kube *kube);
+const struct pl_kube_config *pl_kube_config_of(const struct pl_kube *kube);
 /* The namespace that a command means when it is given none. */
 const char *pl_kube_namespace(const struct pl_kube *kube);
 

@@ -41,6 +41,7 @@ struct pl_kube_config {
     char *proxy_url;
     bool insecure_skip_verify;
     struct pl_pem authority;
+    char *pinned_keys; /* "sha256//BASE64;...": the server holds one, and no authority is asked */
 
     struct pl_pem certificate;
     struct pl_pem key;

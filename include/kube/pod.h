@@ -31,6 +31,7 @@ struct pl_pod_container {
     enum pl_container_role role;
     bool has_limit; /* of ephemeral-storage */
     struct pl_quantity limit;
+    bool running; /* by the pod's status */
 };
 
 enum pl_pod_volume_kind {

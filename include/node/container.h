@@ -15,6 +15,9 @@ struct pl_container {
     char *cgroup;     /* below the root of the hierarchy */
     char *pod_cgroup; /* NULL where the kubelet makes no cgroup for each pod */
     char *pid_file;
+    /* Under gVisor or Kata its processes are its sandbox's, and its own cgroup stays empty. */
+    bool runs_in_sandbox;
+    char *sandbox_cgroup; /* or NULL */
 
     char *rootfs;
     dev_t rootfs_device;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "kube/pod.h"
-#include "node/host.h"
+#include "node/container.h"
 
 /* Paths are as the node spells them. */
 struct pl_layout {
@@ -28,3 +28,7 @@ char *pl_layout_logs(const struct pl_layout *layout, const struct pl_pod *pod,
 
 /* A cgroup's directory, as this process can open it. -ENOENT without a hierarchy or a cgroup. */
 int pl_layout_cgroup(const struct pl_layout *layout, const char *cgroup, char **ret);
+/* The directory of the cgroup that holds a container's processes now: its own, or for one that
+ * runs in its sandbox, the sandbox's or else the pod's. -ENOENT if none of them has a process. */
+int pl_layout_cgroup_of_processes(const struct pl_layout *layout,
+                                  const struct pl_container *container, char **ret);

@@ -27,18 +27,19 @@ struct pl_thresholds {
     struct pl_threshold soft[PL_SIGNAL_COUNT];
 };
 
+/* The source of a threshold that is not known. It counts as 0, the least that it can be. */
+#define PL_THRESHOLD_UNKNOWN "unknown"
+
+struct pl_thresholds pl_thresholds_none(const char *source);
 struct pl_thresholds pl_thresholds_defaults(const char *source);
-void pl_thresholds_clear(struct pl_threshold set[PL_SIGNAL_COUNT], const char *source);
 
-/* Applies a KubeletConfiguration. The main file's evictionHard replaces the defaults, unless it
- * asks to merge them; a drop-in's is merged over what came before. */
+/* Merges a KubeletConfiguration's evictionHard and evictionSoft over the thresholds. */
 int pl_thresholds_apply_config(struct pl_thresholds *thresholds, const pl_json *config,
-                               bool is_drop_in, const char *source, struct pl_error *error);
+                               const char *source, struct pl_error *error);
 
-/* Sets the signals named in a list such as "nodefs.available<10%,imagefs.available<2Gi". Signals
- * that are not about disks are passed over, unless `disks_only`. */
+/* Sets the signals named in a list such as "nodefs.available<10%,imagefs.available<2Gi". */
 int pl_thresholds_apply_list(struct pl_threshold set[PL_SIGNAL_COUNT], const char *list,
-                             bool disks_only, const char *source, struct pl_error *error);
+                             const char *source, struct pl_error *error);
 
 /* Puts each signal that is set in `overrides` in place of the kubelet's hard and soft ones. */
 void pl_thresholds_override(struct pl_thresholds *thresholds,

@@ -5,7 +5,7 @@
 #include "node/layout.h"
 
 struct pl_node_view_options {
-    int64_t host_pid;         /* the process whose view of the filesystem is the node's */
+    int64_t host_pid; /* the process whose view of the filesystem is the node's; 0 to find it */
     const char *kubelet_root; /* NULL to find it */
     const char *pod_logs_root;
 };

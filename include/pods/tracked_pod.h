@@ -4,9 +4,30 @@
 #include <uthash.h>
 
 #include "enforce/eviction.h"
+#include "node/gaps.h"
 #include "pods/usage.h"
 
 struct pl_tracker;
+
+/* What the agent does for a pod, and can fail at. */
+enum pl_pod_task {
+    PL_TASK_MEASURE,
+    PL_TASK_FOLLOW_CONTAINER,
+    PL_TASK_LOCATE,
+    PL_TASK_READ,
+    PL_TASK_AIM_FENCE,
+    PL_TASK_ARM_FENCE,
+    PL_TASK_EVICT,
+    PL_TASK_KILL,
+    PL_TASK_COUNT,
+};
+
+struct pl_task_failure {
+    enum pl_gap_kind kind;
+    const char *consequence;
+};
+
+struct pl_task_failure pl_pod_task_failure(enum pl_pod_task task);
 
 struct pl_tracked_pod {
     struct pl_tracker *tracker;
@@ -20,11 +41,13 @@ struct pl_tracked_pod {
     bool deleted;               /* from the API, while its containers still run */
     bool knew_namespace;
     struct pl_labels last_labels; /* of its namespace, which a deleted pod can outlive */
-    int trouble;                  /* the last error that was logged for it */
+    int errors[PL_TASK_COUNT];    /* of the latest try at each */
 
     /* The tracker's listener writes these. */
     struct pl_eviction_state eviction;
     bool warned;
+    bool told_of_bad_grace;
+    int64_t first_killed_ns;
 
     UT_hash_handle hh;
 };
@@ -60,5 +83,6 @@ struct pl_judgement pl_tracked_pod_judge(struct pl_tracked_pod *pod, const struc
  */
 void pl_tracked_pod_review(struct pl_tracked_pod *pod);
 
-/* Logs a failure only when it begins, since reviews come every second. */
-void pl_tracked_pod_complain(struct pl_tracked_pod *pod, int error, const char *consequence);
+/* Keeps the result of a task. It logs a failure only when it begins, since reviews come every
+ * second. */
+void pl_tracked_pod_note(struct pl_tracked_pod *pod, enum pl_pod_task task, int result);

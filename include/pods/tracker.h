@@ -60,6 +60,8 @@ void pl_tracker_discover(struct pl_tracker *tracker);
 void pl_tracker_read_meter(struct pl_tracker *tracker);
 void pl_tracker_tick(struct pl_tracker *tracker, int64_t now_ns);
 
+/* As the kubelet has it. Nothing is enforced before the first call. */
+void pl_tracker_set_isolation(struct pl_tracker *tracker, bool isolation);
 void pl_tracker_review_all(struct pl_tracker *tracker);
 /* Takes a version of a pod, as from the watch. */
 int pl_tracker_put(struct pl_tracker *tracker, const pl_json *object);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/json_builder.h"
+#include "node/gaps.h"
 
 #define PL_REPORT_API_VERSION "plimsoll.dev/v1alpha1"
 #define PL_REPORT_KIND "NodeStorageReport"
@@ -112,7 +113,8 @@ struct pl_report {
     size_t driver_count;
     struct pl_report_consumer *consumers; /* largest first */
     size_t consumer_count;
-    pl_json *evictions; /* an array of records, newest first, or NULL */
+    struct pl_gaps gaps; /* written, but not read back */
+    pl_json *evictions;  /* an array of records, newest first, or NULL */
 };
 
 /* From the whole object. Fields and values that a later release adds are passed over. */

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "kube/client.h"
+#include "node/kubelet.h"
 #include "report/publisher.h"
 #include "report/report.h"
 #include "report/sample.h"
@@ -11,8 +12,6 @@ struct pl_reporter;
 
 /* What an operator can set. Zeroed, it gives the defaults. */
 struct pl_reporter_settings {
-    const char *kubelet_config;
-    const char *eviction_thresholds;
     const char *reserved_slots;
     int64_t stuck_after_ns;
 };
@@ -20,11 +19,6 @@ struct pl_reporter_settings {
 /* Entries for the agent's table of struct pl_flag. */
 // clang-format off
 #define PL_REPORTER_FLAGS(settings)                                                                \
-    { .name = "kubelet-config", .value_name = "PATH", .text = &(settings)->kubelet_config,         \
-      .help = "The kubelet's configuration file or directory, if its process does not show it" },  \
-    { .name = "eviction-thresholds", .value_name = "LIST",                                         \
-      .text = &(settings)->eviction_thresholds,                                                    \
-      .help = "Thresholds in place of the kubelet's, such as nodefs.available<10%" },              \
     { .name = "reserved-slots", .value_name = "LIST", .text = &(settings)->reserved_slots,         \
       .help = "Attach slots to keep from pods, such as ebs.csi.aws.com=2" },                       \
     { .name = "stuck-attachment-after", .value_name = "DURATION",                                  \
@@ -32,14 +26,14 @@ struct pl_reporter_settings {
       .help = "Flag a volume that stays attached without a pod for this long (2m if not set)" }
 // clang-format on
 
-/* The strings must outlive the reporter. */
+/* What it points to must outlive the reporter. */
 struct pl_reporter_options {
     const char *node_name;
     const char *host_root;      /* what precedes the node's paths here: "/proc/1/root", or NULL */
     const char *kubelet_root;   /* as this process sees it */
     const char *pod_logs_root;  /* the same */
-    const char *proc_root;      /* the host's processes: "/proc" */
     const char *mountinfo_path; /* one that shows the mounts below the kubelet's root */
+    const struct pl_kubelet_state *kubelet;
     struct pl_reporter_settings settings;
 
     /* Called twice a second. Fills in a zeroed sample, whose strings must last until control

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "node/gaps.h"
+
 /* A pod that is bound to the node and has not ended, started or not; or any pod that still holds
  * space. The strings are borrowed. */
 struct pl_sample_pod {
@@ -26,4 +28,5 @@ struct pl_sample {
     const char *layer_path;     /* a lasting directory on the layers' filesystem; NULL if unknown */
     struct pl_sample_pod *pods; /* grown with PL_APPEND, and freed by whoever asked */
     size_t pod_count;
+    struct pl_gaps gaps; /* freed likewise */
 };

@@ -91,6 +91,8 @@ tests:
       - {series: 'plimsoll_meter_map_capacity_entries{node="sound"}', values: 100x50}
       - {series: 'plimsoll_meter_lost_events_total{node="sick"}', values: 0+1x50}
       - {series: 'plimsoll_meter_lost_events_total{node="sound"}', values: 0x40 5x9}
+      - {series: 'plimsoll_gaps{node="sick", kind="unmeasured"}', values: 2x50}
+      - {series: 'plimsoll_gaps{node="sound", kind="unmeasured"}', values: 0x40 1x10}
       - {series: 'plimsoll_meter_drift_bytes_total{node="sick"}', values: 0+100000000x50}
       - {series: 'plimsoll_meter_drift_bytes_total{node="sound"}', values: 0+4096x50}
       - {series: 'plimsoll_csi_free_slots{node="sick"}', values: 0x50}
@@ -109,6 +111,7 @@ tests:
           - {labels: '{alertname="PlimsollPodsOverLimit", node="sick"}', value: 1}
           - {labels: '{alertname="PlimsollEvictionsFailing", node="sick"}', value: 1}
           - {labels: '{alertname="PlimsollReportStale", node="sick"}', value: 1}
+          - {labels: '{alertname="PlimsollAgentHasGaps", node="sick"}', value: 1}
           - {labels: '{alertname="PlimsollMeterWalking", node="sick"}', value: 1}
           - {labels: '{alertname="PlimsollInodeMapNearlyFull", node="sick"}', value: 1}
           - {labels: '{alertname="PlimsollMeterLosingEvents", node="sick"}', value: 1}

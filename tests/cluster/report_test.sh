@@ -102,42 +102,52 @@ kubelet_believes() {
         jq -c '.kubeletconfig.evictionHard | [.["nodefs.available"], .["imagefs.available"]]'
 }
 
-# restart_kubelet_with ARGUMENT...
+# restart_kubelet_with ARGUMENT...: under another name, as k3s and MicroK8s have it.
 restart_kubelet_with() {
-    lab spawn kubelet "${kubelet_command[@]}" "$@"
+    ln -sf "$(command -v kubelet)" /run/lab/k3s
+    lab spawn kubelet /run/lab/k3s --kubeconfig "$LAB_STATE/pki/kubelet.conf" --node-ip 10.200.0.1 "$@"
 }
 
-test_thresholds_follow_the_kubelets_file_drop_ins_and_flags() {
-    local kubelet_command threshold='.evictionThreshold | [.bytes, .inodes]'
-    mapfile -d '' kubelet_command <"/proc/$(lab pid kubelet)/cmdline"
-    defer restart_kubelet_with
+readonly THRESHOLD='.evictionThreshold | [.bytes, .inodes]' KUBELET_CONFIG=/var/lib/kubelet/config.yaml
+
+test_thresholds_are_those_that_the_kubelet_runs_with() {
+    defer restart_kubelet_with --config "$KUBELET_CONFIG"
 
     # The kubelet's own arithmetic for 7% shows in what it lets pods have.
     assert_equal "$(figure nodefs '[.capacityBytes - .evictionThreshold.bytes, .evictionThreshold.inodes]')" \
         "[$(field "node/$NODE" '.status.allocatable["ephemeral-storage"]'),4000]"
-    assert_equal "$(figure imagefs "$threshold")" "[$((700 * MiB)),0]"
-    assert_matches "$(figure nodefs .evictionThreshold.source)" '^/.*kubelet'
+    assert_equal "$(figure imagefs "$THRESHOLD")" "[$((700 * MiB)),0]"
+    assert_equal "$(figure nodefs .evictionThreshold.source)" kubelet
 
-    mkdir "$SCRATCH/drop-ins"
-    printf '%s\n' 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' \
-        'evictionHard: {nodefs.available: 123Mi}' >"$SCRATCH/drop-ins/10-disk.conf"
-    restart_kubelet_with --config-dir "$SCRATCH/drop-ins"
+    sed 's/"nodefs.available": "7%"/&, "nodefs.available": "123Mi"/' "$KUBELET_CONFIG" >"$SCRATCH/repeated"
+    restart_kubelet_with --config "$SCRATCH/repeated"
     wait_until prints '["123Mi","700Mi"]' kubelet_believes
-    wait_for_figure nodefs "$threshold" "[$((123 * MiB)),4000]"
-    assert_equal "$(figure nodefs .evictionThreshold.source)" "$SCRATCH/drop-ins/10-disk.conf"
-    assert_equal "$(figure imagefs "$threshold")" "[$((700 * MiB)),0]"
+    wait_for_figure nodefs "$THRESHOLD" "[$((123 * MiB)),4000]"
 
-    restart_kubelet_with '--eviction-hard=memory.available<1Mi,imagefs.available<200Mi'
+    # With no main file, it has no defaults.
+    mkdir "$SCRATCH/drop-ins"
+    jq '.evictionHard = {"imagefs.available": "200Mi"}' "$KUBELET_CONFIG" >"$SCRATCH/drop-ins/10.conf"
+    restart_kubelet_with --config-dir "$SCRATCH/drop-ins"
     wait_until prints '[null,"200Mi"]' kubelet_believes
-    wait_for_figure imagefs "$threshold" "[$((200 * MiB)),0]"
-    assert_equal "$(figure nodefs "$threshold")" '[0,0]'
+    wait_for_figure imagefs "$THRESHOLD" "[$((200 * MiB)),0]"
+    assert_equal "$(figure nodefs "$THRESHOLD")" '[0,0]'
+}
 
+test_thresholds_that_cannot_be_known_are_not_guessed() {
+    # As before Kubernetes 1.33.
+    restart_kubelet_with --config "$KUBELET_CONFIG" --feature-gates KubeletFineGrainedAuthz=false
     lab install --set 'agent.evictionThresholds=nodefs.available<1Gi'
     wait_for_figure nodefs '.evictionThreshold | [.bytes, .source]' "[$GiB,\"--eviction-thresholds\"]"
-    assert_equal "$(figure imagefs "$threshold")" "[$((200 * MiB)),0]"
+    assert_equal "$(figure imagefs '.evictionThreshold | [.bytes, .source]')" '[0,"unknown"]'
+    assert_equal "$(field "$REPORT" '.status.gaps | map(.kind)')" '["kubeletUnknown"]'
+    assert_matches "$("$PLIMSOLL" doctor --cluster)" 'warn +gaps .*thresholds are not known.*1.33'
+
+    lab install --set "agent.kubeletConfig=$KUBELET_CONFIG"
+    wait_for_figure imagefs '.evictionThreshold | [.bytes, .source]' "[$((700 * MiB)),\"$KUBELET_CONFIG\"]"
+    assert_equal "$(field "$REPORT" .status.gaps)" null
 }
 
 run_cases test_figures_equal_statfs
 run_side_by_side test_an_idle_node_stays_quiet test_the_first_releases_report_is_still_accepted
 run_cases test_a_pods_promises_and_writes_show_up test_an_eviction_record_is_stored_whole \
-    test_thresholds_follow_the_kubelets_file_drop_ins_and_flags
+    test_thresholds_are_those_that_the_kubelet_runs_with test_thresholds_that_cannot_be_known_are_not_guessed

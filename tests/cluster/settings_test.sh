@@ -77,12 +77,9 @@ test_a_pod_with_too_many_files_is_walked_and_no_other() {
 }
 
 test_without_isolation_it_only_measures() {
-    # The kubelet does not take the old figures down, and writes back those that it read at its start.
-    lab stop kubelet
-    kubectl patch "node/$NODE" --subresource status \
-        --patch '{"status":{"capacity":{"ephemeral-storage":null},"allocatable":{"ephemeral-storage":null}}}'
     lab configure-kubelet '{"localStorageCapacityIsolation":false}'
     wait_until agent_said "the mode is off"
+    assert_matches "$(field "node/$NODE" '.status.allocatable["ephemeral-storage"]')" '^[0-9]' "the stale allocatable"
 
     create_hog hog 'hog /data/big 40' "$(sized 10Mi)"
     wait_for_written hog 40

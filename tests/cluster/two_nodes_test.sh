@@ -7,7 +7,7 @@
 use_lab --nodes 2
 lab install
 
-export WAIT_SECONDS=400
+export WAIT_SECONDS=400 WAIT_PAUSE=2
 # shellcheck disable=SC2034 # a filter for create_pod
 readonly ON_GUEST=".spec.nodeName = \"$GUEST\""
 

@@ -39,7 +39,7 @@ spawn_apiserver() {
         --service-account-key-file "$PKI/service-accounts.crt" \
         --service-account-signing-key-file "$PKI/service-accounts.key" \
         --kubelet-client-certificate "$PKI/admin.crt" --kubelet-client-key "$PKI/admin.key" \
-        --kubelet-certificate-authority "$PKI/ca.crt" --kubelet-preferred-address-types InternalIP
+        --kubelet-preferred-address-types InternalIP
 }
 
 spawn_api_clients() {

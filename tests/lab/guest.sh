@@ -70,17 +70,14 @@ add_images() {
     cksum "$ROOT"/build/{image.tar,test-images/*.tar} | cut -d' ' -f1 >/run/lab/guest-images
 }
 
+# As under kubeadm, it serves with a certificate that it signs itself.
 add_kubelet() {
     local pki=/etc/kubernetes
-    issue "$GUEST" "/O=system:nodes/CN=system:node:$GUEST" "IP:$GUEST_IP"
+    issue "$GUEST" "/O=system:nodes/CN=system:node:$GUEST"
     install -D -m 600 -t "$GUEST_ROOT$pki" "$PKI/$GUEST".{crt,key} "$PKI/ca.crt"
     sed "s|$PKI|$pki|g" "$PKI/$GUEST.conf" | put "$pki/$GUEST.conf" 600
     put /usr/bin/kubelet 755 <"$(PATH=$guest_path command -v kubelet)"
-    jq --arg own "$pki/$GUEST" --arg ca "$pki/ca.crt" '. * {
-        authentication: {x509: {clientCAFile: $ca}},
-        tlsCertFile: "\($own).crt",
-        tlsPrivateKeyFile: "\($own).key"
-    }' "$ROOT/tests/lab/config/guest-kubelet.json" | put /var/lib/kubelet/config.yaml
+    put /var/lib/kubelet/config.yaml <"$ROOT/tests/lab/config/guest-kubelet.json"
 }
 
 create_guest_disk() {
@@ -108,7 +105,8 @@ boot_guest() {
     create_guest_link
     make_initrd /run/lab/initrd "$guest_kernel" "$ROOT/tests/guest/disk-init" \
         virtio_pci virtio_blk virtio_net crc32c ext4
-    spawn_service guest qemu-system-x86_64 "${QEMU_OPTIONS[@]}" -m 3G \
+    # Ahead of the tests, whose polling would starve the node that they wait for.
+    spawn_service guest nice -n -15 qemu-system-x86_64 "${QEMU_OPTIONS[@]}" -m 3G \
         -serial "file:$LAB_STATE/log/guest-console.log" \
         -kernel "$guest_kernel/vmlinuz" -initrd /run/lab/initrd \
         -append "console=ttyS0 $KERNEL_OPTIONS systemd.unit=lab.target systemd.show_status=1" \

@@ -70,14 +70,14 @@ assert_status() {
     ((status == $1)) || fail "expected exit $1, got $status"$'\n'"stdout: $stdout"$'\n'"stderr: $stderr"
 }
 
-# wait_until COMMAND...: polls for WAIT_SECONDS (default 120). As in any condition, only the last
-# status of a function counts, so join its steps with &&.
+# wait_until COMMAND...: polls for WAIT_SECONDS (default 120), every WAIT_PAUSE. As in any condition,
+# only the last status of a function counts, so join its steps with &&.
 wait_until() {
     local deadline=$((SECONDS + ${WAIT_SECONDS:-120})) output pause=0.1
     until output=$("$@" 2>&1); do
         ((SECONDS < deadline)) || fail "timed out waiting for: $*"$'\n'"$output"
         sleep "$pause"
-        pause=0.5
+        pause=${WAIT_PAUSE:-0.5}
     done
 }
 

@@ -24,7 +24,7 @@ static void pod_removed(const char *uid, void *context)
 static int node_changed(const pl_json *node, void *context)
 {
     struct pl_agent *agent = context;
-    return pl_reporter_set_node(agent->reporter, node);
+    return pl_kubelet_set_node(agent->kubelet, node) ?: pl_reporter_set_node(agent->reporter, node);
 }
 
 static void measure_room(struct pl_judge_input *input, void *context)
@@ -115,6 +115,24 @@ static int start_listening(struct pl_agent *agent)
 
 /* ---- Starting and stopping ---- */
 
+static void kubelet_answered(void *context)
+{
+    struct pl_agent *agent = context;
+    pl_tracker_set_isolation(agent->tracker, pl_kubelet_state(agent->kubelet)->config.isolation);
+}
+
+static int follow_kubelet(struct pl_agent *agent, const struct pl_agent_options *options,
+                          struct pl_kube *kube, struct pl_error *error)
+{
+    struct pl_kubelet_options kubelet = {
+        .settings = options->kubelet,
+        .host = &agent->node.layout.host,
+        .answered = kubelet_answered,
+        .context = agent,
+    };
+    return pl_kubelet_new(kube, &kubelet, &agent->kubelet, error);
+}
+
 static int start_reporter(struct pl_agent *agent, const struct pl_agent_options *options,
                           struct pl_kube *kube, struct pl_error *error)
 {
@@ -123,7 +141,7 @@ static int start_reporter(struct pl_agent *agent, const struct pl_agent_options 
         .host_root = agent->node.layout.host.root,
         .kubelet_root = agent->node.kubelet_path,
         .pod_logs_root = agent->node.logs_path,
-        .proc_root = "/proc",
+        .kubelet = pl_kubelet_state(agent->kubelet),
         .mountinfo_path = agent->node.layout.host.mountinfo,
         .settings = options->reporter,
         .sample = take_sample,
@@ -145,6 +163,7 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
     };
 
     int r = pl_node_view_init(&agent->node, &options->node);
+    r = r ?: follow_kubelet(agent, options, kube, error);
     r = r ?: start_reporter(agent, options, kube, error);
     pl_evictor_init(&agent->evictor, &options->eviction, options->pods.node_name, kube,
                     agent->reporter);
@@ -181,6 +200,7 @@ void pl_agent_free(struct pl_agent *agent)
     pl_server_free(agent->server);
     pl_evictor_done(&agent->evictor);
     pl_reporter_free(agent->reporter);
+    pl_kubelet_free(agent->kubelet);
     pl_node_view_done(&agent->node);
     free(agent);
 }

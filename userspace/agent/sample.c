@@ -1,6 +1,7 @@
 #include "agent/sample.h"
 
 #include "base/array.h"
+#include "pods/gaps.h"
 
 struct scope_counts {
     size_t probed;
@@ -63,5 +64,5 @@ int pl_agent_sample(const struct pl_tracker *tracker, struct pl_sample *sample)
     else
         sample->meter = counts.walked > 0 || !has_probes(tracker->meter) ? "walk" : "bpf";
     sample->layer_path = tracker->view->layer_path;
-    return 0;
+    return pl_tracker_gaps(tracker, &sample->gaps);
 }

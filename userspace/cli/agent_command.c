@@ -44,7 +44,6 @@ static struct settings default_settings(void)
     return (struct settings){
         .agent.pods.node_name = getenv("NODE_NAME"),
         .agent.pods.own_pod_uid = getenv("POD_UID"),
-        .agent.node.host_pid = 1,
         .agent.node.pod_logs_root = "/var/log/pods",
         .agent.pods.slack_bytes = 8 * PL_MIB,
         .agent.pods.warn_percent = 85,
@@ -112,6 +111,7 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
           .help = "The kubelet's podLogsDir" },
         { .name = "host-pid", .value_name = "PID", .count = &agent->node.host_pid,
           .help = "A process that sees the kubelet's and the runtime's mounts" },
+        PL_KUBELET_FLAGS(&agent->kubelet),
         PL_REPORTER_FLAGS(&agent->reporter),
         PL_SERVER_FLAGS(&agent->server),
         PL_KUBE_FLAGS(&settings->kube),
@@ -157,7 +157,7 @@ static const char *mistake_in(const struct settings *settings)
     if ((agent->node.kubelet_root && *agent->node.kubelet_root != '/') ||
         *agent->node.pod_logs_root != '/')
         return "--kubelet-root and --pod-logs-root must be absolute paths on the node";
-    return agent->node.host_pid < 1 ? "--host-pid must be a process ID" : NULL;
+    return agent->node.host_pid < 0 ? "--host-pid must be a process ID" : NULL;
 }
 
 /* Each container takes a descriptor, and runtimes often allow only 1,024. */

@@ -1,5 +1,5 @@
 #include "base/table.h"
-#include "doctor/checkup.h"
+#include "doctor/gaps.h"
 #include "report/report.h"
 
 #define NODE_DOCTOR "run `plimsoll doctor` on that node, or in its agent's pod"
@@ -102,6 +102,16 @@ static void check_meters(struct pl_checkup *checkup, const pl_json *usage)
     pl_table_clear(&seen, NULL);
 }
 
+static void check_gaps(struct pl_checkup *checkup, const pl_json *usage)
+{
+    bool any = false;
+
+    PL_JSON_FOREACH (node, pl_json_at(usage, "nodes"))
+        any |= pl_checkup_gaps(checkup, node) > 0;
+    if (!any)
+        pl_checkup_note(checkup, "gaps", NULL, "no agent reports any");
+}
+
 static void check_reports(struct pl_checkup *checkup, struct pl_kube *kube)
 {
     static const struct pl_advice unread = {
@@ -155,6 +165,7 @@ void pl_checkup_cluster(struct pl_checkup *checkup, const struct pl_agents *agen
     check_problems(checkup, usage);
     check_modes(checkup, usage);
     check_meters(checkup, usage);
+    check_gaps(checkup, usage);
     if (!agents->kube)
         return;
     check_coverage(checkup, agents->kube, usage);

@@ -6,11 +6,15 @@
 #include <sys/utsname.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "doctor/gaps.h"
+#include "doctor/kernel.h"
 #include "doctor/places.h"
+#include "inspect/local.h"
 #include "node/container.h"
-#include "node/kubelet_config.h"
+#include "node/host_process.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN "/sys/kernel/security/lockdown"
@@ -20,28 +24,50 @@
 #define TRIAL_SCOPES 63
 /* From .../snapshots/N/fs or .../overlay/ID/diff, to a directory that no runtime sweeps. */
 #define LAYER_DEPTH 3
+#define AGENT_TIMEOUT_NS (30 * PL_SECOND)
 
 #define WALKS "every place is measured by walking, and no fence acts"
 
-static const struct pl_host node_view = { "/proc/1/root", "/proc/1/mountinfo" };
 static const struct pl_host own_view = { "/proc/self/root", "/proc/self/mountinfo" };
 
-static void check_kernel(struct pl_checkup *checkup, const struct pl_host *host)
+static bool has_probes(const struct pl_site *site)
 {
-    static const struct pl_advice no_btf = { PL_GRADE_WARNING, WALKS,
-                                             "use a kernel built with CONFIG_DEBUG_INFO_BTF" };
+    struct pl_meter_health health = pl_meter_health(site->meter);
+
+    for (size_t i = 0; i < PL_FILESYSTEM_COUNT; i++)
+        if (!health.probes[i].problem)
+            return true;
+    return false;
+}
+
+static void check_kernel(const struct pl_site *site)
+{
+    static const struct pl_advice old = { PL_GRADE_WARNING, WALKS, "use a newer kernel" };
     static const struct pl_advice locked = { PL_GRADE_WARNING, WALKS,
                                              "boot with lockdown=integrity, or without lockdown" };
     PL_AUTO(pl_freep) char *lockdown = NULL;
     struct utsname system = { 0 };
 
     uname(&system);
-    pl_host_read(host, LOCKDOWN, PL_KIB, &lockdown, NULL);
-    bool confidential = lockdown && strstr(lockdown, "[confidentiality]");
-    pl_checkup_note(checkup, "kernel", confidential ? &locked : NULL, "Linux %s on %s%s",
-                    system.release, system.machine,
-                    confidential ? ", locked down so that probes cannot read it" : "");
+    pl_host_read(&site->host, LOCKDOWN, PL_KIB, &lockdown, NULL);
+    const char *needed = has_probes(site) ? NULL : pl_kernel_needed(system.release, system.machine);
+    if (needed)
+        pl_checkup_note(site->checkup, "kernel", &old,
+                        "Linux %s on %s, and probes need %s or later", system.release,
+                        system.machine, needed);
+    else if (lockdown && strstr(lockdown, "[confidentiality]"))
+        pl_checkup_note(site->checkup, "kernel", &locked,
+                        "Linux %s on %s, locked down so that probes cannot read it", system.release,
+                        system.machine);
+    else
+        pl_checkup_note(site->checkup, "kernel", NULL, "Linux %s on %s", system.release,
+                        system.machine);
+}
 
+static void check_btf(struct pl_checkup *checkup)
+{
+    static const struct pl_advice no_btf = { PL_GRADE_WARNING, WALKS,
+                                             "use a kernel built with CONFIG_DEBUG_INFO_BTF" };
     bool has_btf = access(KERNEL_BTF, R_OK) == 0;
     pl_checkup_note(checkup, "btf", has_btf ? NULL : &no_btf, KERNEL_BTF " is %s",
                     has_btf ? "present" : "missing");
@@ -94,10 +120,12 @@ static bool is_mounted(const struct pl_mounts *mounts, const char *type)
 
 static void check_probes(const struct pl_site *site)
 {
-    static const struct pl_advice refused = {
+    const struct pl_advice refused = {
         PL_GRADE_WARNING,
         "places on that filesystem are measured by walking, and no fence acts there",
-        "see to the warnings above; the agent's --log-level=debug shows the kernel's reason"
+        site->checkup->counts[PL_GRADE_WARNING] > 0
+            ? "see to the warnings above"
+            : "the agent's --log-level=debug shows the kernel's reason"
     };
     struct pl_meter_health health = pl_meter_health(site->meter);
 
@@ -127,21 +155,22 @@ static void check_cgroups(const struct pl_site *site)
         pl_checkup_note(site->checkup, "cgroups", &none, "neither v2 nor v1 pids is mounted");
 }
 
-static void check_thresholds(struct pl_checkup *checkup)
+/* Only the agent knows its pods, and what the kubelet has told it. */
+static void check_agent(struct pl_checkup *checkup)
 {
-    static const struct pl_advice unknown = {
-        PL_GRADE_WARNING, "headroom is worked out from the kubelet's default eviction thresholds",
-        "give the agent --kubelet-config or --eviction-thresholds"
-    };
-    struct pl_error error = { "no process is named kubelet" };
-    struct pl_thresholds thresholds;
-    pid_t pid = pl_kubelet_find("/proc");
+    static const struct pl_advice unready = { PL_GRADE_FAILURE, "limits are left to the kubelet",
+                                              "read the agent's log" };
+    PL_AUTO(pl_json_freep) pl_json *usage = NULL;
+    struct pl_error error;
 
-    if (pid < 0 || pl_kubelet_thresholds_of_process("/proc", pid, &thresholds, &error) < 0)
-        pl_checkup_note(checkup, "kubelet", &unknown, "%s", error.text);
-    else
-        pl_checkup_note(checkup, "kubelet", NULL, "PID %d; eviction thresholds from %s", pid,
-                        thresholds.hard[PL_SIGNAL_NODEFS_BYTES].source);
+    if (pl_local_check(&error) < 0)
+        pl_checkup_note(checkup, "agent", NULL, "not asked: %s", error.text);
+    else if (pl_local_get("/v1/usage", AGENT_TIMEOUT_NS, &usage, &error) < 0)
+        pl_checkup_note(checkup, "agent", &unready, "%s", error.text);
+    else if (pl_json_string(usage, "node.notReady"))
+        pl_checkup_note(checkup, "agent", &unready, "%s", pl_json_string(usage, "node.notReady"));
+    else if (pl_checkup_gaps(checkup, pl_json_at(usage, "node")) == 0)
+        pl_checkup_note(checkup, "gaps", NULL, "the agent reports none");
 }
 
 static void check_layers(const struct pl_site *site, struct pl_container *container)
@@ -165,7 +194,7 @@ static void check_runtime(const struct pl_site *site)
 {
     static const struct pl_advice none = {
         PL_GRADE_WARNING, "if pods do run here, their containers are not found",
-        "start a pod and try again; the runtime must be containerd or CRI-O"
+        "start a pod, and try again in the agent's pod; the runtime must be containerd or CRI-O"
     };
     PL_AUTO(pl_container_freep) struct pl_container *sample = NULL;
     int count = 0;
@@ -205,10 +234,11 @@ static void check_node(const struct pl_site *site)
         pl_checkup_place(site, "directory", getenv("TMPDIR") ?: "/tmp");
         return;
     }
-    check_thresholds(site->checkup);
+    pl_checkup_note(site->checkup, "kubelet", NULL, "its root is %s", kubelet_root);
     check_runtime(site);
     pl_checkup_place(site, "emptyDirs", kubelet_root);
     pl_checkup_place(site, "logs", POD_LOGS);
+    check_agent(site->checkup);
 }
 
 static int open_site(struct pl_site *site)
@@ -225,16 +255,22 @@ void pl_checkup_machine(struct pl_checkup *checkup, const char *directory)
 {
     static const struct pl_advice broken = { PL_GRADE_FAILURE, "nothing can be measured",
                                              "see that /proc is mounted, and memory is free" };
-    PL_AUTO(pl_closep)
-    int node_fd = directory ? -EBADF : pl_file_open(AT_FDCWD, node_view.root, O_PATH, 0);
-    struct pl_site site = { .checkup = checkup, .host = node_fd >= 0 ? node_view : own_view };
+    char root[32], mountinfo[32];
+    pid_t pid = pl_host_process();
 
-    check_kernel(checkup, &site.host);
-    check_capabilities(checkup);
+    snprintf(root, sizeof(root), "/proc/%d/root", pid);
+    snprintf(mountinfo, sizeof(mountinfo), "/proc/%d/mountinfo", pid);
+    PL_AUTO(pl_closep) int node_fd = directory ? -EBADF : pl_file_open(AT_FDCWD, root, O_PATH, 0);
+    struct pl_site site = { .checkup = checkup,
+                            .host = node_fd >= 0 ? (struct pl_host){ root, mountinfo } : own_view };
+
     int r = open_site(&site);
     if (r < 0) {
         pl_checkup_note(checkup, "probes", &broken, "cannot start the meter: %s", strerror(-r));
     } else {
+        check_kernel(&site);
+        check_btf(checkup);
+        check_capabilities(checkup);
         check_probes(&site);
         if (directory)
             pl_checkup_place(&site, "directory", directory);

@@ -21,31 +21,41 @@ static const struct pl_advice miscounted = {
     PL_GRADE_FAILURE, "limits there could be enforced on wrong figures",
     "run the agent with --meter=walk or --mode=observe, and report this kernel and filesystem"
 };
+static const struct pl_advice walked_wrongly = {
+    PL_GRADE_FAILURE, "limits there could be enforced on wrong figures",
+    "run the agent with --mode=observe, and report this kernel and filesystem"
+};
 
 static bool is_near(int64_t counted, int64_t allocated)
 {
     return counted >= allocated && counted <= allocated + TOLERANCE_BYTES;
 }
 
+/* A walk looks for a deleted file below its holder's root. A pod's files are there, but ours are
+ * not when we reach the node through /proc, so only the probes are tried on one. */
 static void judge(struct pl_checkup *checkup, const char *check, const char *place,
                   const struct pl_trial *trial)
 {
     struct pl_quantity_text size = pl_size_format(trial->allocated_bytes);
+    struct pl_quantity_text counted = pl_size_format(trial->counted_bytes);
+    bool is_right = is_near(trial->counted_bytes, trial->allocated_bytes);
 
-    if (!is_near(trial->counted_bytes, trial->allocated_bytes) ||
-        !is_near(trial->unlinked_bytes, trial->allocated_bytes))
-        pl_checkup_note(checkup, check, &miscounted,
-                        "%s: meter %s counted a write of %s as %s, and as %s once deleted but open",
-                        place, *trial->why_walked ? "walk" : "bpf", size.text,
-                        pl_size_format(trial->counted_bytes).text,
-                        pl_size_format(trial->unlinked_bytes).text);
-    else if (*trial->why_walked)
+    if (*trial->why_walked && is_right)
         pl_checkup_note(checkup, check, &walked,
                         "%s: meter walk, because %s; it found a write of %s", place,
                         trial->why_walked, size.text);
-    else
+    else if (*trial->why_walked)
+        pl_checkup_note(checkup, check, &walked_wrongly,
+                        "%s: meter walk counted a write of %s as %s", place, size.text,
+                        counted.text);
+    else if (is_right && is_near(trial->unlinked_bytes, trial->allocated_bytes))
         pl_checkup_note(checkup, check, NULL, "%s: meter bpf counted a write of %s, deleted or not",
                         place, size.text);
+    else
+        pl_checkup_note(
+            checkup, check, &miscounted,
+            "%s: meter bpf counted a write of %s as %s, and as %s once deleted but open", place,
+            size.text, counted.text, pl_size_format(trial->unlinked_bytes).text);
 }
 
 void pl_checkup_place(const struct pl_site *site, const char *check, const char *path)

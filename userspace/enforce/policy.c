@@ -53,6 +53,12 @@ static struct pl_policy choose_mode(const struct pl_node_policy *node,
     if (!node->isolation && !node->enforce_without_isolation)
         return (struct pl_policy){ .mode = PL_MODE_OFF,
                                    .reason = "the node has no ephemeral-storage allocatable" };
+    if (node->awaits_kubelet)
+        return (struct pl_policy){ .mode = PL_MODE_UNKNOWN,
+                                   .reason = "the kubelet has not been asked yet" };
+    if (node->kubelet_lacks_isolation && !node->enforce_without_isolation)
+        return (struct pl_policy){ .mode = PL_MODE_OFF,
+                                   .reason = "the kubelet has localStorageCapacityIsolation off" };
     if (!namespace)
         return (struct pl_policy){ .mode = PL_MODE_UNKNOWN,
                                    .reason = "the namespace has not been read yet" };

@@ -270,11 +270,12 @@ static struct pl_standing standing_of(const struct pl_eviction *eviction,
     const struct pl_pod *object = occasion->facts->pod;
     int64_t grace_seconds, now_ns = occasion->facts->now_ns;
 
-    if (pl_grace_seconds(object, &grace_seconds) < 0)
-        pl_tracked_pod_complain(pod, -EINVAL,
-                                PL_GRACE_ANNOTATION
-                                " must be a duration such as 30s; "
-                                "taking it as its terminationGracePeriodSeconds");
+    if (pl_grace_seconds(object, &grace_seconds) < 0 && !pod->told_of_bad_grace) {
+        pod->told_of_bad_grace = true;
+        pl_warn("pod %s/%s: " PL_GRACE_ANNOTATION
+                " must be a duration such as 30s; taking it as its terminationGracePeriodSeconds",
+                PL_POD_NAME(pod));
+    }
     return (struct pl_standing){
         .verdict = occasion->decision.verdict,
         .partial = pod->usage && occasion->decision.verdict.excess > 0 &&
@@ -313,8 +314,7 @@ static void dispatch(struct pl_eviction *eviction, struct occasion occasion)
     if (deadline_ns != PL_UNLIMITED)
         pl_timer_start(eviction->timer, deadline_ns - now_ns);
     for (size_t i = 0; i < step.effect_count; i++)
-        pl_tracked_pod_complain(pod, perform(eviction, step.effects[i], &occasion),
-                                "a step of its eviction failed");
+        pl_tracked_pod_note(pod, PL_TASK_EVICT, perform(eviction, step.effects[i], &occasion));
 }
 
 /* ---- The pods ---- */
@@ -383,7 +383,7 @@ void pl_evictor_review(struct pl_evictor *evictor, struct pl_tracked_pod *pod,
     struct pl_decision decision = pl_decision_of(pod, judgement);
 
     if (!eviction) {
-        pl_tracked_pod_complain(pod, -ENOMEM, "it cannot be evicted");
+        pl_tracked_pod_note(pod, PL_TASK_EVICT, -ENOMEM);
         return;
     }
     pl_relief_decide(&evictor->relief, pod, facts, &decision);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "evict/disks.h"
+#include "node/thresholds.h"
 
 static const struct pl_report_filesystem *disk_of(const struct pl_relief *relief)
 {
@@ -18,7 +19,7 @@ static struct pl_pressure pressure_of(const struct pl_relief *relief)
 {
     const struct pl_report_filesystem *disk = disk_of(relief);
     bool inodes = relief->cause == PL_CAUSE_NODE_INODES;
-    if (!disk)
+    if (!disk || pl_text_equal(disk->threshold_source, PL_THRESHOLD_UNKNOWN))
         return (struct pl_pressure){ 0 };
 
     return (struct pl_pressure){

@@ -7,11 +7,14 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "node/cgroup.h"
 #include "pods/tracker.h"
 
 #define MIN_KILL_PERIOD_NS (5 * PL_MILLISECOND)
 #define MAX_KILL_PERIOD_NS (100 * PL_MILLISECOND)
+/* A container that outlives its kills for this long was not reached by them. */
+#define DEATH_NS (30 * PL_SECOND)
 
 /* The descriptor is opened before the check, so the PID cannot pass to another process after it. */
 static int terminate(const struct pl_host *host, const struct pl_container *container)
@@ -35,32 +38,49 @@ static int terminate(const struct pl_host *host, const struct pl_container *cont
     return syscall(SYS_pidfd_send_signal, pidfd, SIGTERM, NULL, 0) < 0 ? -errno : 0;
 }
 
+/* A process that has gone needs no signal. */
+static int first_failure(int earlier, int result)
+{
+    return earlier ?: result < 0 && result != -ENOENT && result != -ESRCH ? result : 0;
+}
+
+/* A refusal is no gap: the kill follows. */
 void pl_signals_terminate(struct pl_tracked_pod *pod)
 {
+    int r = 0;
+
     for (size_t i = 0; i < pod->containers.count; i++) {
         const struct pl_container *container = pod->containers.items[i];
-        int r = container->name ? terminate(&pod->tracker->view->layout.host, container) : 0;
-        if (r != -ENOENT && r != -ESRCH)
-            pl_tracked_pod_complain(pod, r, "cannot send it SIGTERM");
+        if (container->name)
+            r = first_failure(r, terminate(&pod->tracker->view->layout.host, container));
     }
+    if (r < 0)
+        pl_warn_errno(r, "pod %s/%s: cannot send it SIGTERM", PL_POD_NAME(pod));
+}
+
+static int kill_container(const struct pl_layout *layout, const struct pl_container *container)
+{
+    PL_AUTO(pl_freep) char *path = NULL;
+    return pl_layout_cgroup_of_processes(layout, container, &path) ?: pl_cgroup_kill(path);
 }
 
 /* Container by container, since the pod's own cgroup can hold the runtime's monitors too. */
 int64_t pl_signals_kill(struct pl_tracked_pod *pod)
 {
-    for (size_t i = 0; i < pod->containers.count; i++) {
-        const struct pl_container *container = pod->containers.items[i];
-        PL_AUTO(pl_freep) char *path = NULL;
-        if (!container->name)
-            continue;
-        int r = pl_layout_cgroup(&pod->tracker->view->layout, container->cgroup, &path);
-        r = r ?: pl_cgroup_kill(path);
-        if (r != -ENOENT)
-            pl_tracked_pod_complain(pod, r,
-                                    "cannot kill its processes, so it gets its grace period");
-    }
+    int64_t now_ns = pl_monotonic_ns();
+    int r = 0;
+
+    for (size_t i = 0; i < pod->containers.count; i++)
+        if (pod->containers.items[i]->name)
+            r = first_failure(
+                r, kill_container(&pod->tracker->view->layout, pod->containers.items[i]));
+    pod->first_killed_ns = pod->first_killed_ns ?: now_ns;
+    bool lives_on = pl_tracked_pod_is_running(pod) &&
+                    now_ns - pl_max(pod->first_killed_ns, pod->container_found_ns) > DEATH_NS;
+    pl_tracked_pod_note(pod, PL_TASK_KILL, r ?: lives_on ? -ETIME : 0);
+
     /* The kubelet may restart a container before it learns of the eviction. One that has just been
      * found is some tens of milliseconds from its first instruction, and should not get there. */
-    int64_t age_ns = pl_monotonic_ns() - pod->container_found_ns;
+    int64_t age_ns = now_ns - pod->container_found_ns;
     return pl_max(MIN_KILL_PERIOD_NS, pl_min(age_ns / 16, MAX_KILL_PERIOD_NS));
 }

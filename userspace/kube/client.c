@@ -430,6 +430,11 @@ struct event_base *pl_kube_base(const struct pl_kube *kube)
     return kube->base;
 }
 
+const struct pl_kube_config *pl_kube_config_of(const struct pl_kube *kube)
+{
+    return kube->config;
+}
+
 const char *pl_kube_namespace(const struct pl_kube *kube)
 {
     return kube->config->namespace;

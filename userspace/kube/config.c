@@ -26,6 +26,7 @@ void pl_kube_config_free(struct pl_kube_config *config)
     free(config->tls_server_name);
     free(config->proxy_url);
     pem_done(&config->authority);
+    free(config->pinned_keys);
     pem_done(&config->certificate);
     pem_done(&config->key);
     free(config->token);

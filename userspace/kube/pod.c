@@ -203,6 +203,14 @@ static void decode_conditions(struct pl_pod *pod, const pl_json *conditions)
     }
 }
 
+static void note_running(struct pl_pod *pod, const pl_json *statuses)
+{
+    PL_JSON_FOREACH (status, statuses)
+        for (size_t i = 0; i < pod->container_count; i++)
+            if (pl_json_string_is(status, "name", pod->containers[i].name))
+                pod->containers[i].running = pl_json_at(status, "state.running");
+}
+
 static void decode_status(struct pl_pod *pod, const pl_json *status)
 {
     if (pl_json_string_is(status, "phase", "Running"))
@@ -214,6 +222,8 @@ static void decode_status(struct pl_pod *pod, const pl_json *status)
     pod->start_ns = time_or_zero(status, "startTime");
 
     decode_conditions(pod, pl_json_at(status, "conditions"));
+    note_running(pod, pl_json_at(status, "initContainerStatuses"));
+    note_running(pod, pl_json_at(status, "containerStatuses"));
     PL_JSON_FOREACH (container, pl_json_at(status, "containerStatuses")) {
         pod->container_status_count++;
         pod->has_ready_container |= pl_json_is_true(container, "ready");

@@ -66,7 +66,9 @@ static int set_tls(struct pl_transfer *transfer, const struct pl_kube_config *co
         curl_easy_setopt(transfer->easy, CURLOPT_CAINFO, NULL);
         curl_easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL);
     }
-    if (config->insecure_skip_verify) {
+    if (config->pinned_keys && SET(transfer, CURLOPT_PINNEDPUBLICKEY, config->pinned_keys) < 0)
+        return -ENOMEM;
+    if (config->insecure_skip_verify || config->pinned_keys) {
         curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYPEER, 0L);
         curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYHOST, 0L);
     }

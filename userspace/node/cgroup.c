@@ -16,7 +16,7 @@
 #define MAX_PROCS_SIZE (64 * PL_MIB)
 /* A container that manages its own cgroups chooses their depth. Its first process takes the rest of
  * its PID namespace with it anyway. */
-#define MAX_KILL_DEPTH 16
+#define MAX_DEPTH 16
 #define KILL_BATCH 256 /* descriptors open at once */
 
 /* "a-b.slice:prefix:name" is /a.slice/a-b.slice/prefix-name.scope. */
@@ -152,30 +152,50 @@ static int kill_members(int cgroup_fd)
     return killed;
 }
 
-static int kill_tree(int parent_fd, const char *name, int depth)
+static int count_members(int cgroup_fd)
+{
+    PL_AUTO(members_done) struct members members = { 0 };
+    return read_members(cgroup_fd, &members) ?: (int)members.count;
+}
+
+/* The sum of what `visit` returns for a cgroup and those below it, or its first error. */
+static int sum_over_tree(int parent_fd, const char *name, int (*visit)(int cgroup_fd), int depth)
 {
     PL_AUTO(pl_closep) int fd = pl_file_open(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
-    int killed = kill_members(fd);
-    if (killed < 0 || depth == MAX_KILL_DEPTH)
-        return killed;
+    int sum = visit(fd);
+    if (sum < 0 || depth == MAX_DEPTH)
+        return sum;
 
     DIR *children = fdopendir(fd);
     if (!children)
         return -errno;
     pl_move_fd(&fd);
-    for (struct dirent *child; killed >= 0 && (child = readdir(children));) {
+    for (struct dirent *child; sum >= 0 && (child = readdir(children));) {
         if (child->d_type != DT_DIR || !strcmp(child->d_name, ".") || !strcmp(child->d_name, ".."))
             continue;
-        int r = kill_tree(dirfd(children), child->d_name, depth + 1);
-        killed = r < 0 ? r : killed + r;
+        int r = sum_over_tree(dirfd(children), child->d_name, visit, depth + 1);
+        sum = r < 0 ? r : sum + r;
     }
     closedir(children);
-    return killed;
+    return sum;
+}
+
+int pl_cgroup_count(const char *directory)
+{
+    return sum_over_tree(AT_FDCWD, directory, count_members, 0);
 }
 
 int pl_cgroup_kill(const char *directory)
 {
-    return kill_tree(AT_FDCWD, directory, 0);
+    PL_AUTO(pl_closep) int fd = pl_file_open(AT_FDCWD, directory, O_PATH | O_DIRECTORY, 0);
+
+    /* The kernel sends these signals as its own, so no security module is asked. */
+    if (fd >= 0 && faccessat(fd, "cgroup.kill", W_OK, 0) == 0) {
+        int count = pl_cgroup_count(directory);
+        if (pl_file_write(fd, "cgroup.kill", "1") == 0)
+            return count;
+    }
+    return sum_over_tree(AT_FDCWD, directory, kill_members, 0);
 }

@@ -54,6 +54,21 @@ static const char *annotation(const pl_json *config, const char *containerd_key,
     return pl_json_string(pl_json_member(annotations, crio ? crio_key : containerd_key), "");
 }
 
+/* It is named like the container's, with the sandbox's ID. */
+static int decode_sandbox_cgroup(struct pl_container *container, const pl_json *config)
+{
+    const char *sandbox =
+        annotation(config, "io.kubernetes.cri.sandbox-id", "io.kubernetes.cri-o.SandboxID");
+    const char *id = strstr(strrchr(container->cgroup, '/'), container->id);
+
+    if (!pl_name_is_plain(sandbox))
+        return 0;
+    container->sandbox_cgroup =
+        pl_text_format("%.*s%s%s", (int)(id - container->cgroup), container->cgroup, sandbox,
+                       id + strlen(container->id));
+    return container->sandbox_cgroup ? 0 : -ENOMEM;
+}
+
 static int decode_cgroups(struct pl_container *container, const pl_json *config)
 {
     int r =
@@ -120,7 +135,7 @@ int pl_container_from_config(const char *id, const pl_json *config, struct pl_co
     r = r ?: decode_name(container, config);
     r = r ?: decode_cgroups(container, config);
     if (r == 0 && container->name)
-        r = decode_mounts(container, config);
+        r = decode_sandbox_cgroup(container, config) ?: decode_mounts(container, config);
     if (r < 0)
         return r;
     *ret = PL_MOVE(container);
@@ -182,14 +197,31 @@ static int load_crio(const struct pl_host *host, const char *layer, struct pl_co
     return r == -ENOTDIR ? -ENOENT : r;
 }
 
+/* When the options of a deep image would pass a page, CRI-O mounts it from inside ROOT/overlay and
+ * names its directories from there. */
+static int overlay_directory(const struct pl_mount *mount, const char *option, char **ret)
+{
+    PL_AUTO(pl_freep) char *path = NULL;
+    const char *layer = crio_layer(mount);
+
+    int r = pl_mount_option(mount, option, &path);
+    if (r < 0)
+        return r;
+    if (*path != '/' && !layer)
+        return -ENOENT;
+    *ret = pl_text_format("%.*s%s", *path == '/' ? 0 : (int)(layer - mount->point), mount->point,
+                          path);
+    return *ret ? 0 : -ENOMEM;
+}
+
 static int decode_overlay(struct pl_container *container, const struct pl_mount *mount)
 {
     container->rootfs_device = mount->device;
     int r = pl_text_assign(&container->rootfs, mount->point);
     if (r < 0 || !pl_text_equal(mount->type, "overlay"))
         return r;
-    r = pl_mount_option(mount, "upperdir", &container->upperdir);
-    r = r ?: pl_mount_option(mount, "workdir", &container->workdir);
+    r = overlay_directory(mount, "upperdir", &container->upperdir);
+    r = r ?: overlay_directory(mount, "workdir", &container->workdir);
     return r == -ENOENT ? 0 : r;
 }
 
@@ -224,6 +256,7 @@ void pl_container_free(struct pl_container *container)
     free(container->cgroup);
     free(container->pod_cgroup);
     free(container->pid_file);
+    free(container->sandbox_cgroup);
     free(container->rootfs);
     free(container->upperdir);
     free(container->workdir);

@@ -17,6 +17,8 @@
 /* CRI-O mounts a root before it writes the bundle. We look again at once, then ever more slowly. */
 #define FIRST_RETRY_NS (2 * PL_MILLISECOND)
 #define PATIENCE_NS (2 * PL_MINUTE)
+/* runc names the first process well within this. Kata never does: it runs in a virtual machine. */
+#define NO_PROCESS_NS (10 * PL_SECOND)
 
 /* A mount that looks like a container's root. */
 struct root {
@@ -71,8 +73,13 @@ static void root_free(struct root *root)
 }
 PL_DEFINE_CLEANUP(struct root *, root_free)
 
-/* A PID from an old file may have passed to another process. */
-static bool belongs_to(pid_t pid, const struct pl_container *container)
+enum process_place {
+    ELSEWHERE, /* a PID from an old file may have passed to another process */
+    IN_CONTAINER,
+    IN_SANDBOX,
+};
+
+static enum process_place place_of(pid_t pid, const struct pl_container *container)
 {
     char path[32];
     PL_AUTO(pl_freep) char *cgroups = NULL;
@@ -80,9 +87,12 @@ static bool belongs_to(pid_t pid, const struct pl_container *container)
     snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
     int r = pl_file_read(AT_FDCWD, path, PL_MIB, &cgroups, NULL);
     if (r < 0)
-        return r == -ENOMEM;
-    return pid == getpid() || strstr(cgroups, container->id) ||
-           (container->pod_cgroup && strstr(cgroups, strrchr(container->pod_cgroup, '/')));
+        return r == -ENOMEM ? IN_CONTAINER : ELSEWHERE;
+    if (pid == getpid() || strstr(cgroups, container->id))
+        return IN_CONTAINER;
+    return container->pod_cgroup && strstr(cgroups, strrchr(container->pod_cgroup, '/'))
+               ? IN_SANDBOX
+               : ELSEWHERE;
 }
 
 /* A root can outlast its container: always under CRI-O, and when containerd is down. Returns false
@@ -90,16 +100,21 @@ static bool belongs_to(pid_t pid, const struct pl_container *container)
 static bool follow_process(struct pl_discovery *discovery, struct root *root)
 {
     PL_AUTO(pl_freep) char *text = NULL;
-    if (root->pidfd >= 0 ||
-        pl_host_read(&discovery->host, root->container->pid_file, 32, &text, NULL) < 0)
+    if (root->pidfd >= 0)
         return true;
+    if (pl_host_read(&discovery->host, root->container->pid_file, 32, &text, NULL) < 0) {
+        root->container->runs_in_sandbox = pl_monotonic_ns() - root->found_ns > NO_PROCESS_NS;
+        return true;
+    }
     pid_t pid = (pid_t)strtol(text, NULL, 10);
     if (pid <= 0)
         return true;
 
     PL_AUTO(pl_closep) int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (!belongs_to(pid, root->container))
+    enum process_place place = place_of(pid, root->container);
+    if (place == ELSEWHERE)
         return false;
+    root->container->runs_in_sandbox = place == IN_SANDBOX;
     if (pidfd >= 0 && poll_for(discovery, pidfd, root) == 0)
         root->pidfd = pl_move_fd(&pidfd);
     return true;

@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/text.h"
+#include "node/cgroup.h"
 
 #define NEEDS "the agent needs hostPID, CAP_SYS_PTRACE and no AppArmor profile"
 
@@ -70,4 +72,22 @@ int pl_layout_cgroup(const struct pl_layout *layout, const char *cgroup, char **
         return -ENOENT;
     PL_AUTO(pl_freep) char *path = pl_text_format("%s%s", layout->cgroup_root, cgroup);
     return path ? pl_host_path(&layout->host, path, ret) : -ENOMEM;
+}
+
+int pl_layout_cgroup_of_processes(const struct pl_layout *layout,
+                                  const struct pl_container *container, char **ret)
+{
+    const char *cgroups[] = { container->cgroup, container->sandbox_cgroup, container->pod_cgroup };
+
+    for (size_t i = 0; i < (container->runs_in_sandbox ? PL_COUNT(cgroups) : 1); i++) {
+        PL_AUTO(pl_freep) char *path = NULL;
+        int r = pl_layout_cgroup(layout, cgroups[i], &path) ?: pl_cgroup_count(path);
+        if (r < 0 && r != -ENOENT)
+            return r;
+        if (r > 0) {
+            *ret = PL_MOVE(path);
+            return 0;
+        }
+    }
+    return -ENOENT;
 }

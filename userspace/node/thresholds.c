@@ -20,13 +20,21 @@ static struct pl_threshold unset(const char *source)
     return threshold;
 }
 
+struct pl_thresholds pl_thresholds_none(const char *source)
+{
+    struct pl_thresholds thresholds;
+
+    for (int i = 0; i < PL_SIGNAL_COUNT; i++)
+        thresholds.hard[i] = thresholds.soft[i] = unset(source);
+    return thresholds;
+}
+
 struct pl_thresholds pl_thresholds_defaults(const char *source)
 {
     static const float percents[PL_SIGNAL_COUNT] = { 10, 5, 15, 5 };
-    struct pl_thresholds thresholds = { 0 };
+    struct pl_thresholds thresholds = pl_thresholds_none(source);
 
     for (int i = 0; i < PL_SIGNAL_COUNT; i++) {
-        thresholds.hard[i] = unset(source);
         thresholds.hard[i].is_set = true;
         thresholds.hard[i].fraction = percents[i] / 100;
     }
@@ -78,27 +86,15 @@ static int apply_map(struct pl_threshold set[PL_SIGNAL_COUNT], const pl_json *ma
 }
 
 int pl_thresholds_apply_config(struct pl_thresholds *thresholds, const pl_json *config,
-                               bool is_drop_in, const char *source, struct pl_error *error)
+                               const char *source, struct pl_error *error)
 {
-    const pl_json *hard = pl_json_member(config, "evictionHard");
-
-    if (!pl_json_string_is(config, "kind", "KubeletConfiguration"))
-        return pl_fail(error, -EINVAL, "it is not a KubeletConfiguration");
-    if (hard && !is_drop_in && !pl_json_is_true(config, "mergeDefaultEvictionSettings"))
-        pl_thresholds_clear(thresholds->hard, source);
-    return apply_map(thresholds->hard, hard, source, error)
+    return apply_map(thresholds->hard, pl_json_member(config, "evictionHard"), source, error)
                ?: apply_map(thresholds->soft, pl_json_member(config, "evictionSoft"), source,
                             error);
 }
 
-void pl_thresholds_clear(struct pl_threshold set[PL_SIGNAL_COUNT], const char *source)
-{
-    for (int i = 0; i < PL_SIGNAL_COUNT; i++)
-        set[i] = unset(source);
-}
-
 int pl_thresholds_apply_list(struct pl_threshold set[PL_SIGNAL_COUNT], const char *list,
-                             bool disks_only, const char *source, struct pl_error *error)
+                             const char *source, struct pl_error *error)
 {
     PL_AUTO(pl_freep) char *copy = strdup(list);
     if (!copy)
@@ -111,8 +107,6 @@ int pl_thresholds_apply_list(struct pl_threshold set[PL_SIGNAL_COUNT], const cha
         int signal = 0;
         while (signal < PL_SIGNAL_COUNT && strcmp(name, signal_names[signal]) != 0)
             signal++;
-        if (signal == PL_SIGNAL_COUNT && !disks_only)
-            continue;
         if (signal == PL_SIGNAL_COUNT || !value)
             return pl_fail(error, -EINVAL,
                            "\"%s\" is not SIGNAL<VALUE with the signal nodefs.available, "

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "node/host_process.h"
 
 #define USUAL_KUBELET_ROOT "/var/lib/kubelet"
 
@@ -17,10 +18,11 @@ static char *reachable(const struct pl_host *host, const char *path)
 int pl_node_view_init(struct pl_node_view *view, const struct pl_node_view_options *options)
 {
     struct pl_layout *layout = &view->layout;
+    int64_t pid = options->host_pid ?: pl_host_process();
 
-    snprintf(view->host_root, sizeof(view->host_root), "/proc/%" PRId64 "/root", options->host_pid);
+    snprintf(view->host_root, sizeof(view->host_root), "/proc/%" PRId64 "/root", pid);
     snprintf(view->host_mountinfo, sizeof(view->host_mountinfo), "/proc/%" PRId64 "/mountinfo",
-             options->host_pid);
+             pid);
     layout->host = (struct pl_host){ view->host_root, view->host_mountinfo };
     layout->pod_logs_root = options->pod_logs_root;
 

@@ -6,21 +6,36 @@
 #include "base/text.h"
 #include "pods/tracker.h"
 
-void pl_tracked_pod_complain(struct pl_tracked_pod *pod, int error, const char *consequence)
+struct pl_task_failure pl_pod_task_failure(enum pl_pod_task task)
 {
-    if (error < 0 && error != pod->trouble) {
-        pl_warn_errno(error, "pod %s/%s: %s", PL_POD_NAME(pod), consequence);
-        pod->trouble = error;
-    }
+    static const struct pl_task_failure failures[PL_TASK_COUNT] = {
+        [PL_TASK_MEASURE] = { PL_GAP_UNMEASURED, "it is not measured" },
+        [PL_TASK_FOLLOW_CONTAINER] = { PL_GAP_UNMEASURED, "one of its containers is not measured" },
+        [PL_TASK_LOCATE] = { PL_GAP_UNMEASURED, "some of its files are not counted" },
+        [PL_TASK_READ] = { PL_GAP_UNMEASURED, "its limits are not enforced" },
+        [PL_TASK_AIM_FENCE] = { PL_GAP_UNFENCED, "no fence, since its cgroup cannot be read" },
+        [PL_TASK_ARM_FENCE] = { PL_GAP_UNFENCED, "its fence is not armed" },
+        [PL_TASK_EVICT] = { PL_GAP_UNSTOPPABLE, "a step of its eviction failed" },
+        [PL_TASK_KILL] = { PL_GAP_UNSTOPPABLE,
+                           "cannot kill its processes, so it gets its grace period" },
+    };
+    return failures[task];
+}
+
+void pl_tracked_pod_note(struct pl_tracked_pod *pod, enum pl_pod_task task, int result)
+{
+    if (result < 0 && result != pod->errors[task])
+        pl_warn_errno(result, "pod %s/%s: %s", PL_POD_NAME(pod),
+                      pl_pod_task_failure(task).consequence);
+    pod->errors[task] = result < 0 ? result : 0;
 }
 
 static void locate(struct pl_tracked_pod *pod)
 {
     if (pod->usage)
-        pl_tracked_pod_complain(pod,
-                                pl_pod_usage_locate(pod->usage, &pod->tracker->view->layout,
-                                                    pod->object, &pod->containers),
-                                "some of its files are not counted");
+        pl_tracked_pod_note(pod, PL_TASK_LOCATE,
+                            pl_pod_usage_locate(pod->usage, &pod->tracker->view->layout,
+                                                pod->object, &pod->containers));
 }
 
 static int aim_fence(struct pl_tracked_pod *pod, const char *cgroup)
@@ -30,17 +45,24 @@ static int aim_fence(struct pl_tracked_pod *pod, const char *cgroup)
                ?: pl_tenant_set_cgroup(pod->usage->tenant, path);
 }
 
+static int aim_fence_at_processes(struct pl_tracked_pod *pod, const struct pl_container *container)
+{
+    PL_AUTO(pl_freep) char *path = NULL;
+    return pl_layout_cgroup_of_processes(&pod->tracker->view->layout, container, &path)
+               ?: pl_tenant_set_cgroup(pod->usage->tenant, path);
+}
+
 /* A container has no cgroup of its own yet when it is found. */
 static void aim_fence_at_pod(struct pl_tracked_pod *pod, const struct pl_container *container)
 {
     pod->fence_is_narrow = false;
     if (pod->usage)
-        pl_tracked_pod_complain(pod, aim_fence(pod, container->pod_cgroup),
-                                "no fence, since its cgroup cannot be read");
+        pl_tracked_pod_note(pod, PL_TASK_AIM_FENCE, aim_fence(pod, container->pod_cgroup));
 }
 
 /* If we stall, a container that has exited stays in the fence's sums. So while one runs alone the
- * fence signals only that one, and cannot kill its successor for the layer that it left. */
+ * fence signals only that one, and cannot kill its successor for the layer that it left. Under
+ * gVisor or Kata the sandbox does the writing, so there the fence stays on the whole pod. */
 static void narrow_fence(struct pl_tracked_pod *pod)
 {
     const struct pl_container *only = NULL;
@@ -52,8 +74,15 @@ static void narrow_fence(struct pl_tracked_pod *pod)
             count++;
         }
     }
-    if (count == 1 && !pod->fence_is_narrow)
-        pod->fence_is_narrow = aim_fence(pod, only->cgroup) == 0;
+    if (count != 1)
+        return;
+    if (only->runs_in_sandbox && pod->fence_is_narrow) {
+        aim_fence_at_pod(pod, only);
+    } else if (!only->runs_in_sandbox && !pod->fence_is_narrow &&
+               aim_fence_at_processes(pod, only) == 0) {
+        pod->fence_is_narrow = true;
+        pl_tracked_pod_note(pod, PL_TASK_AIM_FENCE, 0);
+    }
 }
 
 static void open_usage(struct pl_tracked_pod *pod)
@@ -62,10 +91,9 @@ static void open_usage(struct pl_tracked_pod *pod)
     if (pod->usage || !tracker->discovery || pl_pod_has_ended(pod->object))
         return;
 
-    pl_tracked_pod_complain(
-        pod,
-        pl_pod_usage_new(tracker->meter, &pod->limits, tracker->options->counting, &pod->usage),
-        "it is not measured");
+    pl_tracked_pod_note(
+        pod, PL_TASK_MEASURE,
+        pl_pod_usage_new(tracker->meter, &pod->limits, tracker->options->counting, &pod->usage));
     if (pod->containers.count > 0)
         aim_fence_at_pod(pod, pod->containers.items[0]);
     locate(pod);
@@ -125,7 +153,7 @@ struct pl_judgement pl_tracked_pod_judge(struct pl_tracked_pod *pod, const struc
 {
     if (!pod->usage)
         return (struct pl_judgement){ .policy = pl_policy_of(facts) };
-    pl_tracked_pod_complain(pod, pl_pod_usage_read(pod->usage), "its limits are not enforced");
+    pl_tracked_pod_note(pod, PL_TASK_READ, pl_pod_usage_read(pod->usage));
 
     struct pl_judge_input input = input_of(pod, facts);
     return (struct pl_judgement){ pl_judge(&input), input.policy };
@@ -135,7 +163,7 @@ static void arm(struct pl_tracked_pod *pod, const struct pl_facts *facts)
 {
     struct pl_judge_input input = input_of(pod, facts);
 
-    pl_tracked_pod_complain(pod, pl_pod_usage_arm(pod->usage, &input), "its fence is not armed");
+    pl_tracked_pod_note(pod, PL_TASK_ARM_FENCE, pl_pod_usage_arm(pod->usage, &input));
     narrow_fence(pod);
 }
 
@@ -161,7 +189,7 @@ void pl_tracked_pod_add_container(struct pl_tracked_pod *pod, const struct pl_co
 
     const struct pl_container **slot = PL_APPEND(pod->containers.items, pod->containers.count);
     if (!slot) {
-        pl_tracked_pod_complain(pod, -ENOMEM, "one of its containers is not measured");
+        pl_tracked_pod_note(pod, PL_TASK_FOLLOW_CONTAINER, -ENOMEM);
         return;
     }
     *slot = container;

@@ -91,19 +91,37 @@ static void pod_removed(const struct pl_object_key *key, void *context)
     remove_if_finished(context, pod);
 }
 
+static void log_mode(const struct pl_tracker *tracker, enum pl_mode before)
+{
+    enum pl_mode mode = pl_node_mode(&tracker->node);
+
+    if (mode != before)
+        pl_info("node %s: the mode is %s%s", tracker->options->node_name, pl_mode_name(mode),
+                mode == PL_MODE_OFF ? ": it has no storage isolation, so pods are measured only "
+                                      "(see --enforce-without-isolation)"
+                                    : "");
+}
+
+void pl_tracker_set_isolation(struct pl_tracker *tracker, bool isolation)
+{
+    enum pl_mode before = pl_node_mode(&tracker->node);
+    if (!tracker->node.awaits_kubelet && tracker->node.kubelet_lacks_isolation == !isolation)
+        return;
+
+    tracker->node.awaits_kubelet = false;
+    tracker->node.kubelet_lacks_isolation = !isolation;
+    log_mode(tracker, before);
+    pl_tracker_review_all(tracker);
+}
+
 static int set_node(struct pl_tracker *tracker, const pl_json *object)
 {
     struct pl_node_policy before = tracker->node;
     pl_node_policy_update(&tracker->node, object);
-    enum pl_mode mode = pl_node_mode(&tracker->node);
 
     if (tracker->node.labels.mode != before.labels.mode)
         pl_labels_complain(&tracker->node.labels, "node", tracker->options->node_name);
-    if (mode != pl_node_mode(&before))
-        pl_info("node %s: the mode is %s%s", tracker->options->node_name, pl_mode_name(mode),
-                mode == PL_MODE_OFF ? ": it has no ephemeral-storage allocatable, so pods are "
-                                      "measured only (see --enforce-without-isolation)"
-                                    : "");
+    log_mode(tracker, pl_node_mode(&before));
     pl_tracker_review_all(tracker);
     return tracker->listener.node_changed(object, tracker->listener.context);
 }
@@ -268,6 +286,7 @@ int pl_tracker_new(const struct pl_tracker_options *options, struct pl_kube *kub
         .node.default_mode = options->mode,
         .node.enforce_without_isolation = options->enforce_without_isolation,
         .node.own_pod_uid = options->own_pod_uid,
+        .node.awaits_kubelet = true,
     };
 
     int r = follow_node(tracker) ?: watch_cluster(tracker);
@@ -297,6 +316,8 @@ const char *pl_tracker_not_ready(const struct pl_tracker *tracker)
         return tracker->view->blind.text;
     if (!tracker->node.known)
         return "its Node has not been read from the API server";
+    if (tracker->node.awaits_kubelet)
+        return "the kubelet has not been asked for its configuration";
     if (!pl_watch_has_synced(tracker->pod_watch))
         return "the node's pods have not been read from the API server";
     if (!pl_watch_has_synced(pl_namespaces_watch(tracker->namespaces)))

@@ -67,6 +67,10 @@ struct pl_report_gist pl_report_gist(const struct pl_report *report)
     }
     for (size_t i = 0; i < report->included_pod_count; i++)
         mix_text(&gist.facts, report->included_pods[i]);
+    for (size_t i = 0; i < report->gaps.count; i++) {
+        mix_text(&gist.facts, report->gaps.items[i].pod);
+        mix(&gist.facts, report->gaps.items[i].kind);
+    }
     for (size_t i = 0; i < report->driver_count; i++)
         mix_driver(&gist.facts, &report->drivers[i]);
     return gist;

@@ -41,6 +41,7 @@ void pl_report_free(struct pl_report *report)
     for (size_t i = 0; i < report->driver_count; i++)
         driver_done(&report->drivers[i]);
     pl_report_drop_details(report);
+    pl_gaps_done(&report->gaps);
     free(report->filesystems);
     free(report->included_pods);
     free(report->drivers);

@@ -145,6 +145,7 @@ static void add_fields(struct pl_json_builder *json, const struct pl_report *rep
     for (size_t i = 0; i < report->consumer_count; i++)
         add_consumer(json, &report->consumers[i]);
     pl_json_close(json);
+    pl_gaps_add_json(json, &report->gaps);
     pl_json_add_copy(json, "evictions", evictions);
 }
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "kube/watch.h"
-#include "node/kubelet_config.h"
 #include "report/cadence.h"
 #include "report/capacity.h"
 #include "report/evictions.h"
@@ -17,7 +16,6 @@
 /* Leaves half of the promised second for the write. */
 #define SAMPLE_PERIOD_NS (500 * PL_MILLISECOND)
 #define DEFAULT_STUCK_AFTER_NS (2 * PL_MINUTE)
-#define OVERRIDE_FLAG "--eviction-thresholds"
 
 struct pl_reporter {
     struct pl_reporter_options options;
@@ -25,10 +23,8 @@ struct pl_reporter {
     int failure; /* of the last sample, so that it is logged once */
 
     char *node_uid;
-    bool isolation;
+    bool has_allocatable;
 
-    struct pl_kubelet_follower kubelet;
-    struct pl_threshold overrides[PL_SIGNAL_COUNT];
     struct pl_disks disks;
 
     int mountinfo_fd; /* polled, never read */
@@ -69,22 +65,37 @@ static int refresh_mounts(struct pl_reporter *reporter, struct pl_error *error)
     return r;
 }
 
-static int build_report(struct pl_reporter *reporter, const struct pl_sample *sample)
+static int note_unknown_thresholds(const struct pl_kubelet_state *kubelet, struct pl_gaps *gaps)
+{
+    const struct pl_threshold *hard = kubelet->config.thresholds.hard;
+
+    if (!kubelet->asked ||
+        (!pl_text_equal(hard[PL_SIGNAL_NODEFS_BYTES].source, PL_THRESHOLD_UNKNOWN) &&
+         !pl_text_equal(hard[PL_SIGNAL_IMAGEFS_BYTES].source, PL_THRESHOLD_UNKNOWN)))
+        return 0;
+    return pl_gaps_add(gaps, PL_GAP_KUBELET_UNKNOWN, NULL, NULL,
+                       "the kubelet's thresholds are not known: %s", kubelet->problem.text);
+}
+
+/* Takes the sample's gaps. */
+static int build_report(struct pl_reporter *reporter, struct pl_sample *sample)
 {
     PL_AUTO(pl_report_freep) struct pl_report *report = calloc(1, sizeof(*report));
-    struct pl_thresholds thresholds = reporter->kubelet.thresholds;
+    const struct pl_kubelet_state *kubelet = reporter->options.kubelet;
 
     if (!report)
         return -ENOMEM;
     report->observed_ns = pl_realtime_ns();
     report->expires_ns = report->observed_ns + PL_REPORT_LIFETIME_NS;
-    report->isolation = reporter->isolation;
-    pl_thresholds_override(&thresholds, reporter->overrides);
+    report->isolation = reporter->has_allocatable && kubelet->config.isolation;
+    report->gaps = sample->gaps;
+    sample->gaps = (struct pl_gaps){ 0 };
 
     int r = pl_text_assign(&report->node_name, reporter->options.node_name)
                 ?: pl_text_assign(&report->node_uid, reporter->node_uid)
                 ?: pl_text_assign(&report->meter, sample->meter)
-                ?: pl_capacity_describe(&reporter->disks, &thresholds, sample, report)
+                ?: note_unknown_thresholds(kubelet, &report->gaps)
+ ?: pl_capacity_describe(&reporter->disks, &kubelet->config.thresholds, sample, report)
                 ?: pl_volumes_describe(reporter->volumes, report)
                 ?: pl_slots_describe(&reporter->slots, report, report->observed_ns);
     if (r < 0)
@@ -99,6 +110,7 @@ static int build_report(struct pl_reporter *reporter, const struct pl_sample *sa
 static void sample_done(struct pl_sample *sample)
 {
     free(sample->pods);
+    pl_gaps_done(&sample->gaps);
 }
 
 static int take_sample(struct pl_reporter *reporter, struct pl_error *error)
@@ -107,7 +119,6 @@ static int take_sample(struct pl_reporter *reporter, struct pl_error *error)
     PL_AUTO(sample_done) struct pl_sample sample = { 0 };
     int64_t now_ns = pl_monotonic_ns();
 
-    pl_kubelet_follow(&reporter->kubelet, now_ns);
     pl_volumes_poll(reporter->volumes);
     int r = refresh_mounts(reporter, error) ?: options->sample(&sample, options->context);
     if (r < 0)
@@ -133,7 +144,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (r < 0 && r != -EAGAIN && r != reporter->failure)
         pl_warn("cannot measure the node, so its report will expire: %s", error.text);
     reporter->failure = r;
-    if (r == 0 && reporter->node_uid && reporter->csi_node_was_asked)
+    if (r == 0 && reporter->node_uid && reporter->csi_node_was_asked &&
+        reporter->options.kubelet->asked)
         pl_publisher_offer(reporter->publisher, reporter->current);
 }
 
@@ -191,31 +203,12 @@ static int watch_csi_node(struct pl_reporter *reporter, struct pl_kube *kube)
 
 /* ---- The interface ---- */
 
-static int apply_settings(struct pl_reporter *reporter, struct pl_error *error)
-{
-    const struct pl_reporter_options *options = &reporter->options;
-    const struct pl_reporter_settings *settings = &options->settings;
-    struct pl_error cause;
-
-    int r = pl_thresholds_apply_list(reporter->overrides, settings->eviction_thresholds ?: "", true,
-                                     OVERRIDE_FLAG, &cause);
-    if (r < 0)
-        return pl_fail(error, r, OVERRIDE_FLAG ": %s", cause.text);
-    r = pl_slots_reserve(&reporter->slots, settings->reserved_slots ?: "", &cause);
-    if (r < 0)
-        return pl_fail(error, r, "--reserved-slots: %s", cause.text);
-    r = pl_kubelet_follower_init(&reporter->kubelet, options->proc_root, options->host_root,
-                                 settings->kubelet_config, &cause);
-    if (r < 0)
-        return pl_fail(error, r == -ENOMEM ? r : -EINVAL, "--kubelet-config: %s", cause.text);
-    return 0;
-}
-
 int pl_reporter_new(struct pl_kube *kube, const struct pl_reporter_options *options,
                     struct pl_reporter **ret, struct pl_error *error)
 {
     PL_AUTO(pl_reporter_freep) struct pl_reporter *reporter = calloc(1, sizeof(*reporter));
     int64_t stuck_after_ns = options->settings.stuck_after_ns ?: DEFAULT_STUCK_AFTER_NS;
+    struct pl_error cause;
 
     if (!reporter)
         return pl_fail(error, -ENOMEM, "%m");
@@ -223,9 +216,9 @@ int pl_reporter_new(struct pl_kube *kube, const struct pl_reporter_options *opti
     reporter->options.host_root = options->host_root ?: "";
     reporter->mounts_are_stale = true;
     reporter->mountinfo_fd = open(options->mountinfo_path, O_RDONLY | O_CLOEXEC);
-    int r = apply_settings(reporter, error);
+    int r = pl_slots_reserve(&reporter->slots, options->settings.reserved_slots ?: "", &cause);
     if (r < 0)
-        return r;
+        return pl_fail(error, r, "--reserved-slots: %s", cause.text);
 
     reporter->current = calloc(1, sizeof(*reporter->current));
     reporter->timer = evtimer_new(pl_kube_base(kube), on_timer, reporter);
@@ -258,7 +251,7 @@ void pl_reporter_free(struct pl_reporter *reporter)
 
 int pl_reporter_set_node(struct pl_reporter *reporter, const pl_json *node)
 {
-    reporter->isolation = pl_json_at(node, "status.allocatable.ephemeral-storage");
+    reporter->has_allocatable = pl_json_at(node, "status.allocatable.ephemeral-storage");
     return pl_text_assign(&reporter->node_uid, pl_json_string(node, "metadata.uid"))
                ?: pl_volumes_set_node(reporter->volumes, node);
 }

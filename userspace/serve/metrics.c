@@ -93,6 +93,14 @@ static void write_drivers(struct pl_prometheus *text, const struct pl_report *re
     }
 }
 
+static void write_gaps(struct pl_prometheus *text, const struct pl_gaps *gaps)
+{
+    pl_prometheus_family(text, "gaps", "Things that the agent cannot measure, stop or learn.");
+    for (enum pl_gap_kind kind = 0; kind < PL_GAP_KIND_COUNT; kind++)
+        pl_prometheus_integer(text, PL_LABELS("kind", pl_gap_kind_name(kind)),
+                              (int64_t)pl_gaps_count(gaps, kind));
+}
+
 static void write_enforcement(struct pl_prometheus *text,
                               const struct pl_eviction_counters *counters)
 {
@@ -206,6 +214,7 @@ int pl_metrics_render(const struct pl_view *view,
     pl_metrics_write_pods(&text, view);
     write_filesystems(&text, view->report ?: &no_report);
     write_drivers(&text, view->report ?: &no_report);
+    write_gaps(&text, &(view->report ?: &no_report)->gaps);
     write_enforcement(&text, &view->counters);
     write_scope_states(&text, view);
     write_meter(&text, &view->meter);

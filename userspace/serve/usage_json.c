@@ -138,6 +138,8 @@ void pl_usage_json(struct pl_json_builder *json, const struct pl_view *view,
     pl_json_add_string(json, "mode", view->mode);
     pl_json_add_string(json, "notReady", view->not_ready);
     add_filesystems(json, view->report);
+    if (view->report)
+        pl_gaps_add_json(json, &view->report->gaps);
     pl_json_close(json);
 
     pl_json_open_array(json, "pods");

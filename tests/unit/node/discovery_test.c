@@ -16,12 +16,14 @@
 struct watcher {
     struct pl_discovery *discovery;
     char news[256];
+    const struct pl_container *latest;
 };
 
 static void started(const struct pl_container *container, void *context)
 {
     struct watcher *watcher = context;
     sprintf(watcher->news + strlen(watcher->news), "+%s", container->name);
+    watcher->latest = container;
 }
 
 static void exited(const struct pl_container *container, void *context)
@@ -115,6 +117,31 @@ static void a_container_ends_with_its_process_though_its_root_stays(void **state
     pl_discovery_free(watcher.discovery);
 }
 
+static void assert_on_node(const struct fixture *fixture, const char *directory, const char *entry)
+{
+    assert_ptr_equal(strstr(directory, fixture->root), directory);
+    fixture_run(fixture, "test -e %s/%s", directory, entry);
+}
+
+/* As CRI-O mounts an image whose options would not fit in a page. */
+static void finds_the_layer_of_a_deep_crio_image(void **state)
+{
+    struct watcher watcher = { 0 };
+    start_watching(*state, &watcher);
+
+    put_crio_bundle(*state, "1a", "c1", "app", POD_SLICE ":crio:c1");
+    fixture_run(*state, "mkdir -p " LAYERS "; mount -t tmpfs none " LAYERS "; cd " LAYERS "; "
+                        "lower=$(seq -f l/%%g 60); mkdir -p $lower 1a/diff 1a/work 1a/merged; "
+                        "mount -t overlay overlay 1a/merged "
+                        "-o upperdir=1a/diff,workdir=1a/work,lowerdir=$(echo $lower | tr ' ' :); "
+                        "echo >1a/merged/written");
+    await_news(&watcher, "+app");
+    assert_on_node(*state, watcher.latest->upperdir, "written");
+    assert_on_node(*state, watcher.latest->workdir, "work");
+    fixture_run(*state, "umount --recursive " LAYERS);
+    pl_discovery_free(watcher.discovery);
+}
+
 static void kills_a_cgroups_whole_tree_and_nothing_else(void **state)
 {
     const struct fixture *fixture = *state;
@@ -167,6 +194,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_NODE(follows_mounts_and_late_bundles),
         ON_NODE(a_container_ends_with_its_process_though_its_root_stays),
+        ON_NODE(finds_the_layer_of_a_deep_crio_image),
         ON_NODE(kills_a_cgroups_whole_tree_and_nothing_else),
         ON_NODE(spares_a_process_that_took_over_a_listed_pid),
         ON_NODE(finds_a_container_with_a_huge_environment),

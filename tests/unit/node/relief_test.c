@@ -69,6 +69,23 @@ static void relief_takes_one_pod_at_a_time_on_btrfs(void **state)
         rig->agent->evictor.counters.evictions_total[PL_CAUSE_NODE_BYTES][PL_OUTCOME_DELETED], 1);
 }
 
+static void relief_does_not_act_on_thresholds_that_are_not_known(void **state)
+{
+    struct rig *rig = *state;
+
+    rig->options.kubelet.eviction_thresholds = NULL;
+    rig->options.eviction.relief =
+        (struct pl_relief_options){ .enabled = true, .horizon_ns = PL_HOUR };
+    start_on(rig, "mount -t tmpfs -o size=1G none k");
+    tell_watch(rig, "ADDED", store_pod(rig, POD_UID, "", "", RUNNING));
+    for (int i = 0; i < 2 * PL_TREND_SAMPLES; i++) {
+        fill_disk_for_a_tick(rig, true);
+        assert_null(rig->agent->evictor.relief.chosen_uid);
+    }
+    assert_int_equal(
+        pl_gaps_count(&pl_reporter_current(rig->agent->reporter)->gaps, PL_GAP_KUBELET_UNKNOWN), 1);
+}
+
 static void raise_flag(void *flag)
 {
     *(bool *)flag = true;
@@ -107,6 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIGGED(a_walked_pod_keeps_its_pace_until_a_walk_shows_it_idle),
         RIGGED(relief_takes_one_pod_at_a_time_on_btrfs),
+        RIGGED(relief_does_not_act_on_thresholds_that_are_not_known),
         RIGGED(a_pod_that_stops_when_it_is_chosen_is_spared),
     };
     pl_log_setup(PL_LOG_PLAIN, PL_LOG_ERROR);

@@ -82,6 +82,8 @@ int rig_setup(void **state)
     rig->options = (struct pl_agent_options){
         .pods.node_name = "n",
         .node.host_pid = getpid(),
+        .kubelet.eviction_thresholds =
+            "nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<15%",
         .node.kubelet_root = rig->kubelet_root,
         .node.pod_logs_root = rig->kubelet_root,
         .pods.slack_bytes = 4 * PL_MIB,

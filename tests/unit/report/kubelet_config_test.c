@@ -1,14 +1,12 @@
 #include "node/kubelet_config.h"
 
-#include "base/clock.h"
 #include "base/number.h"
-#include "base/text.h"
 #include "support/allocation.h"
 #include "support/contents.h"
+#include "support/quoted_json.h"
 #include "tree.h"
 
 #define KIND "kind: KubeletConfiguration\n"
-#define ON_THE_NODE(pid) "Name:\tkubelet\nUid:\t0\t0\t0\t0\nNSpid:\t" #pid "\n"
 
 static void assert_levels(const struct pl_thresholds *thresholds, const char *expected)
 {
@@ -19,6 +17,12 @@ static void assert_levels(const struct pl_thresholds *thresholds, const char *ex
         snprintf(levels + strlen(levels), 16, signal ? " %d" : "%d",
                  (int)pl_thresholds_level(thresholds, signal, 1000, &source));
     assert_string_equal(levels, expected);
+}
+
+static int read_config(const char *root, const char *path, struct pl_kubelet_config *ret,
+                       struct pl_error *error)
+{
+    return pl_kubelet_config_read(&(struct pl_host){ .root = root }, path, ret, error);
 }
 
 static void percentages_round_as_the_kubelets_do(void **state)
@@ -44,80 +48,58 @@ static void a_file_replaces_the_defaults_unless_it_merges(void **state)
         { KIND "evictionSoft: {nodefs.available: 30%, imagefs.available: 1%}", "300 50 150 50" },
         { "{\"kind\":\"KubeletConfiguration\",\"evictionHard\":{\"nodefs.inodesFree\":\"7\"}}",
           "0 7 0 0" },
+        { KIND "evictionHard: {nodefs.available: 20%}\nevictionHard: {imagefs.available: 30%}",
+          "0 0 300 0" },
+        { KIND "evictionHard: {nodefs.available: 20%, nodefs.available: 30%}", "300 0 0 0" },
     };
 
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        struct pl_thresholds thresholds;
+        struct pl_kubelet_config config;
         tree_put(*state, "/config", cases[i][0]);
-        assert_ok(pl_kubelet_thresholds_at(*state, "/config", &thresholds, NULL));
-        assert_levels(&thresholds, cases[i][1]);
+        assert_ok(read_config(*state, "/config", &config, NULL));
+        assert_true(config.isolation);
+        assert_levels(&config.thresholds, cases[i][1]);
     }
 }
 
-static void put_kubelet(const char *proc, const char *command_line)
+static void put_drop_ins(const char *root)
 {
-    tree_put(proc, "/30/comm", "kubelet\n");
-    tree_put(proc, "/30/status", ON_THE_NODE(30));
-    tree_put(proc, "/30/cmdline", command_line);
-    tree_put(proc, "/30/root/etc/main",
-             KIND "evictionHard: {nodefs.available: '1', nodefs.inodesFree: '2'}");
-    tree_put(proc, "/30/root/etc/d/20.conf", KIND "evictionHard: {imagefs.available: '4'}");
-    tree_put(proc, "/30/root/etc/d/10/a.conf",
-             KIND "evictionHard: {imagefs.available: '3', nodefs.inodesFree: null}");
-    tree_put(proc, "/30/root/etc/d/30.conf.bak", "not read");
+    tree_put(root, "/d/20.conf",
+             KIND "evictionHard: {imagefs.available: '4', nodefs.inodesFree: null}");
+    tree_put(
+        root, "/d/10/a.conf",
+        KIND
+        "localStorageCapacityIsolation: false\n"
+        "evictionHard: {imagefs.available: '3', nodefs.inodesFree: '2', imagefs.inodesFree: '1'}");
+    tree_put(root, "/d/30.conf.bak", "not read");
 }
 
-static void flags_beat_drop_ins_which_beat_the_file(void **state)
+static void drop_ins_merge_in_order_and_bring_no_defaults(void **state)
+{
+    struct pl_kubelet_config config;
+
+    put_drop_ins(*state);
+    assert_ok(read_config(*state, "/d", &config, NULL));
+    assert_levels(&config.thresholds, "0 0 4 1");
+    assert_false(config.isolation);
+}
+
+static void the_kubelets_answer_is_taken_as_it_is(void **state)
 {
     static const char *const cases[][2] = {
-        { "kubelet|", "100 50 150 50" },
-        { "kubelet|--config|/etc/main|", "1 2 0 0" },
-        { "kubelet|--config=/gone|--config=main|", "1 2 0 0" },
-        { "kubelet|--config-dir=/etc/d|--config=/etc/main|", "1 0 4 0" },
-        { "kubelet|--config=/etc/main|--eviction-hard|pid.available<1,imagefs.available<5|"
-          "--eviction-hard=imagefs.inodesFree<6|--eviction-soft=nodefs.available<7|--eviction-soft-"
-          "grace-period=x|",
-          "7 0 5 6" },
+        { "{}", "0 0 0 0" },
+        { "{'evictionHard':{'imagefs.available':'5%','nodefs.available':'5%'}}", "50 0 50 0" },
+        { "{'mergeDefaultEvictionSettings':true,'evictionSoft':{'nodefs.available':'9'}}",
+          "9 0 0 0" },
     };
-    PL_AUTO(pl_freep) char *cwd = pl_text_format("%s/30/cwd", (char *)*state);
+    struct pl_kubelet_config config;
 
-    put_kubelet(*state, "");
-    assert_ok(symlink("/etc", cwd));
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        struct pl_thresholds thresholds;
-        put_kubelet(*state, cases[i][0]);
-        assert_ok(pl_kubelet_thresholds_of_process(*state, 30, &thresholds, NULL));
-        assert_levels(&thresholds, cases[i][1]);
+        PL_AUTO(pl_json_freep) pl_json *answer = quoted_json("{'kubeletconfig':%s}", cases[i][0]);
+        assert_ok(pl_kubelet_config_from_configz(answer, &config, NULL));
+        assert_levels(&config.thresholds, cases[i][1]);
     }
-}
-
-static void a_pod_cannot_pose_as_the_kubelet(void **state)
-{
-    tree_put(*state, "/10/comm", "kubelet\n");
-    tree_put(*state, "/10/status", "Name:\tkubelet\nUid:\t0\t0\t0\t0\nNSpid:\t10\t1\n");
-    tree_put(*state, "/20/comm", "kubelet\n");
-    tree_put(*state, "/20/status", "Name:\tkubelet\nUid:\t1000\t0\t0\t0\nNSpid:\t20\n");
-    assert_int_equal(pl_kubelet_find(*state), -ESRCH);
-    put_kubelet(*state, "kubelet|");
-    assert_int_equal(pl_kubelet_find(*state), 30);
-}
-
-static void the_thresholds_are_those_that_the_kubelet_started_with(void **state)
-{
-    struct pl_kubelet_follower follower;
-
-    assert_ok(pl_kubelet_follower_init(&follower, *state, "", NULL, NULL));
-    pl_kubelet_follow(&follower, 0);
-    assert_string_equal(follower.thresholds.hard[0].source, "assumed: kubelet defaults");
-
-    put_kubelet(*state, "kubelet|--config=/etc/main|");
-    pl_kubelet_follow(&follower, PL_MINUTE);
-    tree_put(*state, "/30/root/etc/main", KIND);
-    pl_kubelet_follow(&follower, 2 * PL_MINUTE);
-    tree_put(*state, "/30/comm", "other\n");
-    pl_kubelet_follow(&follower, 3 * PL_MINUTE);
-    assert_levels(&follower.thresholds, "1 2 0 0");
-    assert_string_equal(follower.thresholds.hard[0].source, "/etc/main");
+    assert_int_equal(pl_kubelet_config_from_configz(NULL, &config, NULL), -EINVAL);
 }
 
 static void an_override_replaces_only_the_signals_that_it_names(void **state)
@@ -127,7 +109,7 @@ static void an_override_replaces_only_the_signals_that_it_names(void **state)
 
     thresholds.soft[PL_SIGNAL_NODEFS_BYTES].amount = 900;
     assert_ok(pl_thresholds_apply_list(overrides, " nodefs.available < 20% ,imagefs.inodesFree<0,",
-                                       true, "", NULL));
+                                       "", NULL));
     pl_thresholds_override(&thresholds, overrides);
     assert_levels(&thresholds, "200 50 150 0");
 }
@@ -142,34 +124,31 @@ static void mistakes_are_named(void **state)
         { "nodefs.available<-1", "-1" },
     };
     struct pl_thresholds thresholds;
+    struct pl_kubelet_config config;
     struct pl_error error;
 
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        assert_true(pl_thresholds_apply_list(thresholds.hard, cases[i][0], true, "", &error) < 0);
+        assert_true(pl_thresholds_apply_list(thresholds.hard, cases[i][0], "", &error) < 0);
         assert_holds(error.text, cases[i][1]);
     }
     tree_put(*state, "/kubelet.conf", "kind: Config");
-    assert_int_equal(pl_kubelet_thresholds_at(*state, "/kubelet.conf", &thresholds, &error),
-                     -EINVAL);
+    assert_int_equal(read_config(*state, "/kubelet.conf", &config, &error), -EINVAL);
     assert_string_equal(error.text, "/kubelet.conf: it is not a KubeletConfiguration");
     tree_put(*state, "/kubelet.conf",
              "{kind: KubeletConfiguration, evictionHard: {nodefs.inodesFree: 4000}}");
-    assert_int_equal(pl_kubelet_thresholds_at(*state, "/kubelet.conf", &thresholds, &error),
-                     -EINVAL);
+    assert_int_equal(read_config(*state, "/kubelet.conf", &config, &error), -EINVAL);
     assert_holds(error.text, "nodefs.inodesFree: must be text");
 }
 
-static int read_once(void *proc)
+static int read_once(void *root)
 {
-    struct pl_thresholds thresholds;
-    return pl_kubelet_thresholds_of_process(proc, 30, &thresholds, NULL);
+    struct pl_kubelet_config config;
+    return read_config(root, "/d", &config, NULL);
 }
 
 static void failed_allocations_leak_nothing(void **state)
 {
-    put_kubelet(
-        *state,
-        "kubelet|--config=/etc/main|--config-dir=/etc/d|--eviction-soft=nodefs.available<7|");
+    put_drop_ins(*state);
     fail_each_allocation(read_once, *state);
 }
 
@@ -178,9 +157,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(percentages_round_as_the_kubelets_do),
         WITH_TREE(a_file_replaces_the_defaults_unless_it_merges),
-        WITH_TREE(flags_beat_drop_ins_which_beat_the_file),
-        WITH_TREE(a_pod_cannot_pose_as_the_kubelet),
-        WITH_TREE(the_thresholds_are_those_that_the_kubelet_started_with),
+        WITH_TREE(drop_ins_merge_in_order_and_bring_no_defaults),
+        cmocka_unit_test(the_kubelets_answer_is_taken_as_it_is),
         cmocka_unit_test(an_override_replaces_only_the_signals_that_it_names),
         WITH_TREE(mistakes_are_named),
         WITH_TREE(failed_allocations_leak_nothing),

@@ -94,12 +94,10 @@ static int no_sample(struct pl_sample *sample, void *context)
 static int start_reporter(void *context)
 {
     struct attempt *attempt = context;
-    struct pl_reporter_options options = {
-        .node_name = "n",
-        .mountinfo_path = "/proc/self/mountinfo",
-        .settings = { .eviction_thresholds = "nodefs.available<1%", .reserved_slots = "d=1" },
-        .sample = no_sample
-    };
+    struct pl_reporter_options options = { .node_name = "n",
+                                           .mountinfo_path = "/proc/self/mountinfo",
+                                           .settings = { .reserved_slots = "d=1" },
+                                           .sample = no_sample };
     PL_AUTO(pl_reporter_freep) struct pl_reporter *reporter = NULL;
 
     return pl_reporter_new(attempt->kube, &options, &reporter, NULL)

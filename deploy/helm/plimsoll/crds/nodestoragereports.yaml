@@ -158,7 +158,8 @@ spec:
                           source:
                             type: string
                             description: >-
-                              The file, flag or default that the threshold on bytes came from.
+                              Where the threshold on bytes came from: kubelet, a file or a flag. If it
+                              is "unknown", the figures are 0.
                       podBytes:
                         type: integer
                         format: int64
@@ -298,6 +299,30 @@ spec:
                         format: int64
                         minimum: 0
                         description: Its ephemeral-storage limit, if it has one.
+                gapCount:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  description: How many gaps the node has, if it has any.
+                gaps:
+                  type: array
+                  description: Up to 20 things that the agent cannot measure, stop or learn.
+                  items:
+                    type: object
+                    required: [kind, cause]
+                    properties:
+                      kind:
+                        type: string
+                        description: kubeletUnknown, unstoppable, unmeasured or unfenced.
+                      namespace:
+                        type: string
+                        description: The pod's namespace.
+                      pod:
+                        type: string
+                        description: The pod's name, unless the gap is the whole node's.
+                      cause:
+                        type: string
+                        description: What went wrong, for a person.
                 evictions:
                   type: array
                   description: >-

@@ -107,6 +107,12 @@ groups:
         labels: {severity: warning}
         annotations:
           description: The report of {{ $labels.node }} has expired, so scheduling cannot see its real disk.
+      - alert: PlimsollAgentHasGaps
+        expr: max by (node, kind) (plimsoll_gaps) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          description: "The agent on {{ $labels.node }} has gaps ({{ $labels.kind }}). `plimsoll doctor --cluster` lists them."
       - alert: PlimsollMeterWalking
         expr: count by (node, reason) (plimsoll_scope_meter_info{meter="walk", kind!="memoryEmptyDir"})
         for: 30m

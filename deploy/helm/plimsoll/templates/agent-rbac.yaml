@@ -14,6 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # The kubelet's thresholds and isolation. Unlike nodes/proxy, this runs nothing on a node.
+  - apiGroups: [""]
+    resources: [nodes/configz]
+    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
