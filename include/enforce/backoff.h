@@ -17,8 +17,8 @@ struct pl_offences pl_offences_with(struct pl_offences before, const struct pl_p
                                     int64_t now_ns);
 /* How long its replacement waits, given that run. */
 int64_t pl_backoff_wait_ns(struct pl_offences offences, const struct pl_pod *pod, int64_t now_ns);
-/* What is left of the wait that the pod's label names. */
-int64_t pl_backoff_left_ns(const struct pl_pod *pod, int64_t now_ns);
+/* The end of the wait that the pod's label names, or 0. */
+int64_t pl_backoff_due_ns(const struct pl_pod *pod);
 /* Whether this StatefulSet would make the pod's replacement from a newer template. It does not
  * replace a pod that is not Ready, as the other controllers do in a rollout. */
 bool pl_statefulset_has_moved_on(const pl_json *set, const struct pl_pod *pod);

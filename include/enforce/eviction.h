@@ -84,8 +84,9 @@ struct pl_eviction_state {
 /* How the pod stands at the moment of an event. */
 struct pl_standing {
     struct pl_verdict verdict;
-    bool partial; /* some figure is from an unfinished scan */
-    bool listing; /* its largest files are being found */
+    bool partial;       /* some figure is from an unfinished scan */
+    bool listing;       /* its largest files are being found */
+    bool still_filling; /* it goes for relief, and has since written more than the slack */
 
     bool has_owner;
     bool running;

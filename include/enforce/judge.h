@@ -5,6 +5,9 @@
 #include "enforce/limits.h"
 #include "enforce/policy.h"
 
+/* The inode limit's counterpart of --slack. */
+#define PL_SLACK_INODES 256
+
 /* In the limit's unit. */
 struct pl_reading {
     int64_t used;

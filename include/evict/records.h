@@ -12,6 +12,7 @@ struct pl_records {
     const char *node_name;
     struct pl_eviction_counters *counters;
     struct pl_queued_event *queue;
+    bool has_reported; /* so the report may hold a record that is not yet stored */
 };
 
 void pl_records_done(struct pl_records *records);

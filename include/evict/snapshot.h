@@ -21,3 +21,6 @@ int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision 
 /* The notes of two Events: new strings, or NULL. */
 char *pl_warning_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision);
 char *pl_deferral_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision);
+
+/* Whether the pod's total has grown by more than the slack since a snapshot. */
+bool pl_snapshot_is_outgrown(const pl_json *snapshot, const struct pl_tracked_pod *pod);

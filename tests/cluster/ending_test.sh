@@ -34,6 +34,7 @@ backs_off() {
     assert_failed_is_final
     wait_for_field "nodestoragereport/$NODE" \
         "[.status.evictions[] | select(.namespace == \"$NAMESPACE\") | [.pod, .count]]" "[[\"$pod\",3]]"
+    assert_matches "$("$PLIMSOLL" explain "$pod")" "is not replaced until 20.*That makes 3 pods of"
 }
 
 test_a_deployment_backs_off() {

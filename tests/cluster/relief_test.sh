@@ -25,7 +25,9 @@ test_only_the_pod_that_fills_the_disk_goes() {
     wait_for_written large 1
     kubectl wait --for condition=Ready pods --all --timeout 120s
 
-    create_hog hog 'hog -r 20 /data/big 3000' "$DATA | .spec.priorityClassName = \"$NAMESPACE\""
+    # The grace that it asks for ends once it has written the slack.
+    create_hog hog 'hog -r 20 /data/big 3000' "$DATA | .spec.priorityClassName = \"$NAMESPACE\"
+        | .metadata.annotations[\"plimsoll.dev/grace\"] = \"10m\""
     assert_evicted hog nodeBytes
     assert_contains "$(jq -r .message <<<"$record")" "The node was low on resource: ephemeral-storage. "
     assert_json "$(field pod/hog .status.conditions)" 'any(.type == "DisruptionTarget" and .status == "True")'

@@ -56,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (pl_pod_from_json(object, &pod) == 0) {
         int64_t grace_seconds;
         pl_grace_seconds(pod, &grace_seconds);
-        assert(grace_seconds >= 1 && pl_backoff_left_ns(pod, 1) >= 0);
+        assert(grace_seconds >= 1 && pl_backoff_due_ns(pod) >= 0);
         pod->has_evicted_condition = true;
         read_annotation(pod);
         judge_at_its_limits(pod, object);

@@ -36,10 +36,10 @@ static int64_t integer_label(const struct pl_pod *pod, const char *key)
     return strtoll(pl_pod_label(pod, key) ?: "0", NULL, 10);
 }
 
-int64_t pl_backoff_left_ns(const struct pl_pod *pod, int64_t now_ns)
+int64_t pl_backoff_due_ns(const struct pl_pod *pod)
 {
     int64_t due_seconds = pl_max(integer_label(pod, PL_REPLACE_AFTER_LABEL), 0);
-    return pl_max(pl_min(due_seconds, INT64_MAX / PL_SECOND) * PL_SECOND - now_ns, 0);
+    return pl_min(due_seconds, INT64_MAX / PL_SECOND) * PL_SECOND;
 }
 
 bool pl_statefulset_has_moved_on(const pl_json *set, const struct pl_pod *pod)

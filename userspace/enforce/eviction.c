@@ -100,8 +100,10 @@ static void observe(const struct turn *turn)
 static void write_record(const struct turn *turn)
 {
     struct pl_eviction_state *state = turn->state;
-    int64_t due_ns = state->record_ns + (turn->pod->listing ? LISTING_DEADLINE_NS : 0);
 
+    if (turn->pod->ended || turn->pod->gone) /* no further revision will come */
+        state->record_ns = pl_min(state->record_ns, turn->now_ns);
+    int64_t due_ns = state->record_ns + (turn->pod->listing ? LISTING_DEADLINE_NS : 0);
     if (turn->event->draining && is_committed(turn))
         owe_record(turn,
                    state->method == PL_METHOD_STATUS ? PL_OUTCOME_EVICTED : PL_OUTCOME_DELETED);
@@ -385,14 +387,14 @@ static void stop_processes(const struct turn *turn)
     enum pl_stop stop = turn->state->stop;
     bool due = turn->now_ns >= turn->state->stop_deadline_ns;
 
-    if (stop == PL_STOP_ASKED && turn->pod->stopping) {
+    if ((stop != PL_STOP_NONE && turn->pod->still_filling) || (stop == PL_STOP_TERMINATED && due)) {
+        stop_as(turn, PL_STOP_KILLING, 0);
+    } else if (stop == PL_STOP_ASKED && turn->pod->stopping) {
         stop_as(turn, PL_STOP_GRACE, turn->pod->grace_ns + EXIT_NS);
     } else if ((stop == PL_STOP_ASKED || stop == PL_STOP_GRACE) && due) {
         emit(turn, PL_EFFECT_TERMINATE);
         stop_as(turn, PL_STOP_TERMINATED,
                 stop == PL_STOP_ASKED ? pl_max(turn->pod->grace_ns, EXIT_NS) : EXIT_NS);
-    } else if (stop == PL_STOP_TERMINATED && due) {
-        stop_as(turn, PL_STOP_KILLING, 0);
     }
     if (turn->state->stop == PL_STOP_KILLING && turn->pod->running)
         emit(turn, PL_EFFECT_KILL);

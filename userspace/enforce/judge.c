@@ -3,9 +3,6 @@
 #include "base/array.h"
 #include "base/number.h"
 
-/* The inode limit's counterpart of --slack. */
-#define SLACK_INODES 256
-
 static bool is_judged(const struct pl_judge_input *pod)
 {
     return !pod->ended &&
@@ -32,7 +29,7 @@ static int64_t threshold(const struct pl_judge_input *pod, size_t i)
 static int64_t threshold_with_slack(const struct pl_judge_input *pod, size_t i)
 {
     return pl_add_saturating(threshold(pod, i),
-                             counts_inodes(pod, i) ? SLACK_INODES : pod->slack_bytes);
+                             counts_inodes(pod, i) ? PL_SLACK_INODES : pod->slack_bytes);
 }
 
 static int64_t fence(const struct pl_judge_input *pod, size_t i)

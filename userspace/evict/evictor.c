@@ -56,6 +56,11 @@ static const char *node_name(const struct pl_eviction *eviction)
     return eviction->evictor->records.node_name;
 }
 
+static bool is_relief(const struct pl_eviction *eviction)
+{
+    return pl_cause_is_relief(pl_record_cause(eviction->draft.snapshot));
+}
+
 /* ---- Fresh reads ---- */
 
 static void measured(void *context)
@@ -124,8 +129,7 @@ static void history_read(const struct pl_kube_response *response, void *context)
     const struct pl_pod *pod = eviction->pod->object;
     int64_t now_ns = pl_realtime_ns();
 
-    if ((response->error == 0 || response->error == -ENOENT) &&
-        !pl_cause_is_relief(pl_record_cause(eviction->draft.snapshot))) {
+    if ((response->error == 0 || response->error == -ENOENT) && !is_relief(eviction)) {
         eviction->offences =
             pl_offences_with(pl_history_offences(response->json, pod), pod, now_ns);
         int64_t wait_ns = pl_backoff_wait_ns(eviction->offences, pod, now_ns);
@@ -185,10 +189,12 @@ static int count_offence(struct pl_eviction *eviction)
 
 /* ---- Events in, effects out ---- */
 
-static const char *why_spared(const struct occasion *occasion)
+static const char *why_spared(const struct pl_evictor *evictor, const struct occasion *occasion)
 {
     const struct pl_policy *policy = &occasion->decision.policy;
 
+    if (evictor->draining)
+        return "the agent is stopping";
     if (occasion->type == PL_EVENT_RECHECKED && occasion->detail)
         return occasion->detail;
     if (policy->mode > PL_MODE_OBSERVE)
@@ -246,7 +252,8 @@ static int perform(struct pl_eviction *eviction, enum pl_effect effect,
                                 pod->eviction.outcome);
     case PL_EFFECT_LOG_SPARED:
         eviction->evictor->counters.spared_total++;
-        return pl_info("pod %s/%s: spared: %s", PL_POD_NAME(pod), why_spared(occasion));
+        return pl_info("pod %s/%s: spared: %s", PL_POD_NAME(pod),
+                       why_spared(eviction->evictor, occasion));
     case PL_EFFECT_LOG_FAILURE:
         return pl_warn("pod %s/%s: not evicted yet: %s", PL_POD_NAME(pod),
                        occasion->detail ?: "no answer");
@@ -268,7 +275,9 @@ static struct pl_standing standing_of(const struct pl_eviction *eviction,
 {
     struct pl_tracked_pod *pod = eviction->pod;
     const struct pl_pod *object = occasion->facts->pod;
-    int64_t grace_seconds, now_ns = occasion->facts->now_ns;
+    int64_t due_ns =
+        pod->eviction.accepted ? pl_backoff_due_ns(object) : eviction->replace_after_ns;
+    int64_t grace_seconds;
 
     if (pl_grace_seconds(object, &grace_seconds) < 0 && !pod->told_of_bad_grace) {
         pod->told_of_bad_grace = true;
@@ -281,6 +290,8 @@ static struct pl_standing standing_of(const struct pl_eviction *eviction,
         .partial = pod->usage && occasion->decision.verdict.excess > 0 &&
                    pl_pod_usage_is_partial(pod->usage),
         .listing = eviction->draft.listing,
+        .still_filling = pod->usage && is_relief(eviction) &&
+                         pl_snapshot_is_outgrown(eviction->draft.snapshot, pod),
         .has_owner = object->owner.uid,
         .running = pl_tracked_pod_is_running(pod),
         .stopping = object->failing || object->terminating || pl_pod_has_ended(object),
@@ -290,8 +301,7 @@ static struct pl_standing standing_of(const struct pl_eviction *eviction,
         .marked = is_marked(eviction, occasion),
         .deleted_as_asked = pl_eviction_shows(object, pod->eviction.request),
         .grace_ns = grace_seconds * PL_SECOND,
-        .wait_ns = pod->eviction.accepted ? pl_backoff_left_ns(object, now_ns)
-                                          : pl_max(eviction->replace_after_ns - now_ns, 0),
+        .wait_ns = pl_max(due_ns - occasion->facts->now_ns, 0),
     };
 }
 

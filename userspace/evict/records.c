@@ -81,10 +81,9 @@ static void answered(const struct pl_kube_response *response, void *context)
         pl_warn("pod %s/%s: its record is missing from the node's report", queued->namespace,
                 queued->pod);
 
-    bool revise =
-        queued->outdated || (existed && queued->record && queued->origin == PL_RECORD_NEW);
+    queued->records->has_reported |= queued->record != NULL;
     queued->origin = PL_RECORD_REVISED;
-    if (!revise || send_event(queued) < 0)
+    if (!queued->outdated || send_event(queued) < 0)
         dequeue(queued);
 }
 
@@ -182,5 +181,5 @@ void pl_records_tell(struct pl_records *records, const struct pl_pod *pod, const
 
 bool pl_records_are_delivered(const struct pl_records *records)
 {
-    return !records->queue && !pl_reporter_is_behind(records->reporter);
+    return !records->queue && !(records->has_reported && pl_reporter_is_behind(records->reporter));
 }

@@ -46,8 +46,9 @@ static void add_up_scopes(const struct pl_pod_usage *usage, struct pl_snapshot *
         enum pl_share share = pl_scope_share(&scope->info, PL_CAUSE_POD, NULL, usage->counting);
         struct pl_usage now = pl_scope_read(scope->counter);
 
-        snapshot->scopes[snapshot->scope_count++] =
-            (struct pl_record_scope){ scope->info, now, share != PL_SHARE_NONE };
+        if (snapshot->scopes)
+            snapshot->scopes[snapshot->scope_count++] =
+                (struct pl_record_scope){ scope->info, now, share != PL_SHARE_NONE };
         snapshot->total_bytes += pl_share_bytes(share, now);
         snapshot->unlinked_bytes += share == PL_SHARE_ALL ? now.unlinked_bytes : 0;
         snapshot->inodes += share == PL_SHARE_NONE ? 0 : now.inodes;
@@ -101,6 +102,16 @@ int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision 
     if (limit && limit->cause != PL_CAUSE_INODES)
         snapshot.total_bytes = pl_max(snapshot.total_bytes, snapshot.used);
     return pl_snapshot_to_json(&snapshot, ret);
+}
+
+bool pl_snapshot_is_outgrown(const pl_json *snapshot, const struct pl_tracked_pod *pod)
+{
+    struct pl_snapshot now = { 0 };
+
+    add_up_scopes(pod->usage, &now);
+    return now.total_bytes - pod->tracker->options->slack_bytes >
+               pl_json_integer_or(snapshot, "totalBytes", 0) ||
+           now.inodes - PL_SLACK_INODES > pl_json_integer_or(snapshot, "inodes", 0);
 }
 
 /* "EmptyDir volume data uses 86Mi of its limit of 100Mi" */

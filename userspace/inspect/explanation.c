@@ -4,7 +4,9 @@
 
 #include "api/record.h"
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/text.h"
+#include "enforce/backoff.h"
 #include "enforce/limits.h"
 
 /* One eviction leaves up to three copies of its record. The fullest is kept. */
@@ -30,11 +32,12 @@ static pl_json **find_record(const struct records *records, const char *uid, boo
     return NULL;
 }
 
-/* Only a report counts repeats, but it may have dropped the files. */
+/* A revision can be late in one place. Only a report counts repeats, but it may drop the files. */
 static bool is_fuller(const pl_json *record, const pl_json *other)
 {
-    return pl_json_at(record, "count") &&
-           (pl_json_at(record, "largestFiles") || !pl_json_at(other, "largestFiles"));
+    return pl_json_integer_or(record, "used", 0) > pl_json_integer_or(other, "used", 0) ||
+           (pl_json_at(record, "count") &&
+            (pl_json_at(record, "largestFiles") || !pl_json_at(other, "largestFiles")));
 }
 
 static void keep(struct records *records, const struct pl_evidence *evidence, const pl_json *record)
@@ -80,7 +83,8 @@ static void collect(struct records *records, const struct pl_evidence *evidence)
     PL_JSON_FOREACH (report, evidence->reports)
         PL_JSON_FOREACH (record, pl_json_at(report, "status.evictions"))
             keep(records, evidence, record);
-    keep_text(records, evidence, annotation(evidence->pod, PL_EVICTION_ANNOTATION));
+    if (!find_record(records, pl_json_string(evidence->pod, "metadata.uid"), false))
+        keep_text(records, evidence, annotation(evidence->pod, PL_EVICTION_ANNOTATION));
 
     if (records->count > 0)
         qsort(records->items, records->count, sizeof(pl_json *), newest_first);
@@ -135,6 +139,15 @@ static void add_identity(struct pl_json_builder *json, const struct pl_evidence 
     pl_json_add_string(json, "phase", pl_json_string(pod, "status.phase"));
 }
 
+static void add_wait(struct pl_json_builder *json, const pl_json *object)
+{
+    PL_AUTO(pl_pod_freep) struct pl_pod *pod = NULL;
+
+    if (object && pl_pod_from_json(object, &pod) == 0 && pod->has_evicted_condition &&
+        !pl_pod_has_ended(pod) && pl_backoff_due_ns(pod) > 0)
+        pl_json_add_string(json, "replaceAfter", pl_time_format(pl_backoff_due_ns(pod)).text);
+}
+
 int pl_explanation_compile(const struct pl_evidence *evidence, pl_json **ret)
 {
     const pl_json *usage = pl_evidence_usage(evidence);
@@ -148,6 +161,7 @@ int pl_explanation_compile(const struct pl_evidence *evidence, pl_json **ret)
 
     pl_json_open_object(&json, NULL);
     add_identity(&json, evidence, usage, records.count ? records.items[0] : NULL);
+    add_wait(&json, evidence->pod);
     pl_json_add_copy(&json, "limits", pl_json_at(usage, "limits"));
     int r = evidence->pod && !usage ? add_spec_limits(&json, evidence->pod) : 0;
     pl_json_add_copy(&json, "usage", usage);

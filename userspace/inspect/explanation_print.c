@@ -69,6 +69,11 @@ static void print_opening(struct pl_terminal *terminal, const pl_json *explanati
         pl_say_line(terminal, " is gone.");
     else
         pl_say_line(terminal, " is not running on this node.");
+    if (pl_json_at(explanation, "replaceAfter"))
+        pl_say_line(
+            terminal,
+            "Its workload keeps being evicted, so it is stopped, and is not replaced until %s.",
+            text_at(explanation, "replaceAfter"));
 }
 
 static const char *meaning_of_mode(const pl_json *usage)

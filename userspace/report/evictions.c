@@ -26,6 +26,11 @@ static struct entry entry_of(const pl_json *record)
     };
 }
 
+static int64_t used(const pl_json *record)
+{
+    return pl_json_integer_or(record, "used", 0);
+}
+
 static bool agree_on(const pl_json *a, const pl_json *b, const char *key)
 {
     return pl_text_equal(pl_json_string(a, key), pl_json_string(b, key));
@@ -53,6 +58,10 @@ static void keep(struct records *records, const pl_json *record)
         if (is_same(each->record, record) || is_repeat(each->record, record)) {
             each->count = pl_max(each->count, older.count);
             each->first_time = older.first_time;
+            /* A new agent that observes a pod again does not know its earlier peak. */
+            if (is_same(each->record, record) && is_repeat(each->record, record) &&
+                used(record) > used(each->record))
+                each->record = record;
             return;
         }
     }
@@ -114,7 +123,7 @@ int pl_evictions_prepend(pl_json **list, const pl_json *record, bool is_new)
             continue;
         if (is_new)
             records.items[0].count += entry_of(stored).count;
-        else if (pl_json_integer_or(record, "used", 0) <= pl_json_integer_or(stored, "used", 0))
+        else if (used(record) <= used(stored))
             return 0; /* a later pod stands for it */
     }
     keep_all(&records, *list);

@@ -108,6 +108,14 @@ static void the_fence_ends_the_grace_and_revises_the_record(void **state)
     ON(run, REVIEWED, "fenced SIGKILL record");
 }
 
+static void a_pod_that_goes_for_relief_may_not_write_on(void **state)
+{
+    struct run run = accepted_run();
+
+    run.event.pod.still_filling = true;
+    ON(run, REVIEWED, "SIGKILL");
+}
+
 static void a_scan_that_finds_more_is_no_writer(void **state)
 {
     struct run run = run_with(past_fence_by(10));
@@ -332,6 +340,7 @@ int main(void)
         cmocka_unit_test(grace_runs_from_when_the_kubelet_begins),
         cmocka_unit_test(without_a_kubelet_it_signals_and_at_last_deletes),
         cmocka_unit_test(the_fence_ends_the_grace_and_revises_the_record),
+        cmocka_unit_test(a_pod_that_goes_for_relief_may_not_write_on),
         cmocka_unit_test(a_scan_that_finds_more_is_no_writer),
         cmocka_unit_test(a_pod_that_comes_back_is_still_evicted),
         cmocka_unit_test(a_repeat_offender_waits_under_either_method),

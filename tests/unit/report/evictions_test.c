@@ -40,6 +40,7 @@ static void a_revision_is_not_counted_again(void **state)
     add(&list, "web", 2, 5, true);
     add(&list, "web", 2, 8, false);
     add(&list, "web", 1, 6, false);
+    add(&list, "web", 2, 7, false);
     assert_newest(list, "web-2", 2, 8);
     add(&list, "web", 1, 9, false);
     assert_newest(list, "web-1", 2, 9);
