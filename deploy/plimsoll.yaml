@@ -185,8 +185,7 @@ spec:
                         type: integer
                         format: int64
                         minimum: 0
-                        description: >-
-                          Promised to includedPods by requests and sizeLimits, and not yet used.
+                        description: Requested by includedPods, and not yet used.
                       headroomBytes:
                         type: integer
                         format: int64
@@ -283,6 +282,28 @@ spec:
                               type: string
                               description: >-
                                 MountedWithoutAttachment or AttachedWithoutPod, if either holds.
+                emptyDirPeaks:
+                  type: array
+                  description: >-
+                    The emptyDirs of up to 64 pods whose sizeLimits are more than they request,
+                    highest peak first.
+                  items:
+                    type: object
+                    required: [uid]
+                    properties:
+                      uid:
+                        type: string
+                        description: The pod's UID.
+                      usedBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: What they hold.
+                      peakBytes:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        description: The sum of their peaks since the agent started.
                 largestConsumers:
                   type: array
                   description: The ten pods that hold the most, largest first.

@@ -30,6 +30,7 @@ struct pl_fit_cluster {
     size_t place_count;
     uint64_t version;    /* rises with each settling that has work to do */
     uint64_t departures; /* rises whenever a Node is removed */
+    int64_t next_review_ns;
     bool unsettled;
 };
 

@@ -16,6 +16,7 @@ struct pl_fit_resident {
     struct pl_fit_resident *prev, *next; /* on that node */
     int64_t reserved_until_ns;           /* 0 unless its place there is only a reservation */
     int64_t known_until_ns;              /* 0 once the watch has shown the pod */
+    int64_t unlikely_bytes;              /* of its sizeLimits, by the evidence: see fit/ceiling.h */
 };
 
 struct pl_fit_attachment {
@@ -60,7 +61,8 @@ struct pl_fit_disk {
     int64_t size_bytes; /* what pods could have if it held nothing else */
     int64_t free_bytes; /* before the kubelet's threshold; may be negative */
     int64_t promised_bytes;
-    int64_t inodes; /* 0 if they cannot run out, or are not known */
+    int64_t ceiling_bytes; /* charged for sizeLimits above requests */
+    int64_t inodes;        /* 0 if they cannot run out, or are not known */
     int64_t headroom_inodes;
 };
 
@@ -146,5 +148,6 @@ static inline pl_fit_readers pl_fit_reader(size_t node_index)
 
 static inline int64_t pl_fit_headroom(const struct pl_fit_disk *disk)
 {
-    return pl_amount_clamp((pl_amount)disk->free_bytes - disk->promised_bytes);
+    return pl_amount_clamp((pl_amount)disk->free_bytes - disk->promised_bytes -
+                           disk->ceiling_bytes);
 }

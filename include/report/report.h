@@ -49,7 +49,7 @@ struct pl_report_filesystem {
     char *threshold_source;
     int64_t pod_bytes;
     int64_t other_bytes;
-    int64_t promised_bytes;  /* to the included pods, and not yet used */
+    int64_t promised_bytes;  /* requested by the included pods, and not yet used */
     int64_t headroom_bytes;  /* available - threshold - promised; may be negative */
     int64_t headroom_inodes; /* free - threshold; means nothing if `inodes` is 0 */
     int64_t growth_bytes_per_second;
@@ -97,6 +97,13 @@ struct pl_report_consumer {
     int64_t limit_bytes; /* PL_UNLIMITED without one */
 };
 
+/* The emptyDirs of a pod whose sizeLimits are more than it requests. */
+struct pl_report_peak {
+    char *uid;
+    int64_t used_bytes;
+    int64_t peak_bytes;
+};
+
 struct pl_report {
     char *node_name;
     char *node_uid; /* NULL, with all below empty, until the first status is written */
@@ -113,8 +120,10 @@ struct pl_report {
     size_t driver_count;
     struct pl_report_consumer *consumers; /* largest first */
     size_t consumer_count;
-    struct pl_gaps gaps; /* written, but not read back */
-    pl_json *evictions;  /* an array of records, newest first, or NULL */
+    struct pl_gaps gaps;          /* written, but not read back */
+    struct pl_report_peak *peaks; /* highest first */
+    size_t peak_count;
+    pl_json *evictions; /* an array of records, newest first, or NULL */
 };
 
 /* From the whole object. Fields and values that a later release adds are passed over. */
@@ -139,6 +148,7 @@ struct pl_report_driver *pl_report_ensure_driver(struct pl_report *report, const
 const struct pl_report_filesystem *pl_report_filesystem(const struct pl_report *report,
                                                         enum pl_role role);
 const struct pl_report_driver *pl_report_driver(const struct pl_report *report, const char *name);
+const struct pl_report_peak *pl_report_peak(const struct pl_report *report, const char *uid);
 bool pl_report_includes_pod(const struct pl_report *report, const char *uid);
 
 /* Their spellings in JSON. A sound volume's problem is NULL. */
@@ -146,7 +156,7 @@ const char *pl_role_name(enum pl_role role);
 const char *pl_volume_state_name(enum pl_volume_state state);
 const char *pl_volume_problem_name(enum pl_volume_problem problem);
 
-/* What a pod is promised on a filesystem with these roles. The agent and the fit engine must agree
+/* What a pod may take of a filesystem with these roles. The agent and the fit engine must agree
  * on it: emptyDirs get their limits, and what is left of the request goes to the layers. */
 static inline int64_t pl_report_promise(unsigned roles, int64_t request_bytes,
                                         int64_t empty_dir_limit_bytes)

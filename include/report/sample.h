@@ -21,6 +21,7 @@ struct pl_sample_pod {
     int64_t volume_bytes;
     int64_t layer_bytes;
     int64_t log_bytes;
+    int64_t volume_peak_bytes; /* the sum of its volumes' peaks */
 };
 
 struct pl_sample {

@@ -34,8 +34,30 @@ test_a_pod_waits_until_the_disk_has_room() {
     wait_for_phase ours Running
 }
 
+# The time is set back, in place of ten minutes' wait. The kubelet would put it right again.
+test_an_idle_size_limit_does_not_close_the_node() {
+    local anywhere='del(.spec.nodeSelector)' uid
+    submit idle default-scheduler "$anywhere"' | scratch("20Gi")
+        | main.volumeMounts = [{name: "scratch", mountPath: "/s"}]
+        | main.command[2] = "dd if=/dev/zero of=/s/file bs=1M count=64; sleep 3600"'
+    uid=$(field pod/idle .metadata.uid)
+    wait_for_field "nodestoragereport/$NODE" \
+        "any(.status.emptyDirPeaks[]?; .uid == \"$uid\" and .peakBytes >= 64 * $MiB)" true
+    assert_between "$(headroom)" "$GiB" $((8 * GiB))
+    submit tiny plimsoll "$anywhere"' | main.resources.requests["ephemeral-storage"] = "1Mi"'
+    wait_for_node_of tiny "$NODE"
+
+    submit large plimsoll "$anywhere"' | scratch("1Gi")'
+    wait_for_refusal large 'too little disk headroom'
+    lab stop kubelet
+    defer lab start kubelet
+    kubectl patch pod/idle --subresource status --type merge \
+        --patch "$(jq -n '.status.startTime = (now - 600 | todate)')"
+    wait_for_node_of large "$NODE"
+}
+
 lab install
 start_extender
 start_scheduler plimsoll '.extenders = [extender]'
 wait_until extender_is_ready
-run_cases test_a_pod_waits_until_the_disk_has_room
+run_cases test_a_pod_waits_until_the_disk_has_room test_an_idle_size_limit_does_not_close_the_node

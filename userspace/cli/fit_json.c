@@ -54,6 +54,7 @@ static void add_disks(struct pl_json_builder *json, const struct pl_fit_demand *
                            rank->freshness == PL_FIT_FRESH ? "report" : "allocatable");
         pl_json_add_integer(json, "neededBytes", demand->need_bytes[disk->roles]);
         pl_json_add_integer(json, "headroomBytes", pl_fit_headroom(disk));
+        pl_json_add_integer(json, "ceilingBytes", disk->ceiling_bytes);
         if (disk->inodes > 0)
             pl_json_add_integer(json, "headroomInodes", disk->headroom_inodes);
         pl_json_close(json);

@@ -4,8 +4,12 @@
 
 #include "base/array.h"
 #include "fit/capacity.h"
+#include "fit/ceiling.h"
 #include "fit/slots.h"
 #include "fit/totals.h"
+
+/* A review walks every pod, and evidence moves slowly. */
+#define REVIEW_INTERVAL_NS (5 * PL_SECOND)
 
 static void node_free(void *value)
 {
@@ -139,12 +143,15 @@ void pl_fit_cluster_forget(struct pl_fit_cluster *cluster, const char *uid)
 
 int pl_fit_cluster_review(struct pl_fit_cluster *cluster, int64_t now_ns)
 {
+    if (now_ns < cluster->next_review_ns && now_ns >= cluster->next_review_ns - REVIEW_INTERVAL_NS)
+        return 0;
+    cluster->next_review_ns = now_ns + REVIEW_INTERVAL_NS;
     for (size_t i = 0; i < cluster->place_count; i++) {
         struct pl_fit_node *node = cluster->places[i].node;
         if (node && pl_fit_expire_attach_refusals(node, now_ns))
             pl_fit_cluster_touch(cluster, node);
     }
-    return 0;
+    return pl_fit_ceilings_review(cluster, now_ns);
 }
 
 static int settle_place(struct pl_fit_cluster *cluster, struct pl_fit_place *place)

@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "kube/pod_request.h"
+#include "kube/workload.h"
 #include "report/report.h"
 
 #define DEFAULT_CPU_MILLI 100
@@ -183,6 +185,29 @@ static bool is_critical(const pl_json *object)
            pl_json_string_is(object, "spec.priorityClassName", "system-cluster-critical");
 }
 
+static const char *start_time(const pl_json *object)
+{
+    const char *time = pl_json_string(object, "status.startTime");
+    PL_JSON_FOREACH (condition, pl_json_at(object, "status.conditions"))
+        if (!time && pl_json_string_is(condition, "type", "PodScheduled"))
+            time = pl_json_string(condition, "lastTransitionTime");
+    return time ?: pl_json_string_or(object, "metadata.creationTimestamp", "");
+}
+
+static int read_ceiling(const struct decoder *decoder)
+{
+    struct pl_fit_pod *pod = decoder->pod;
+    pl_amount requested =
+        pl_amount_max(pod->requests.storage,
+                      pl_fit_scalar(&pod->requests, pl_table_get(decoder->names, PL_OLD_SCRATCH)));
+    pod->ceiling_bytes = pl_max(0, pl_amount_clamp(pod->scratch_bytes - requested));
+    if (pod->ceiling_bytes == 0 || !pl_json_at(decoder->object, "spec.nodeName"))
+        return 0;
+    if (pl_time_parse(start_time(decoder->object), &pod->started_ns) < 0)
+        pod->started_ns = 0;
+    return pl_pod_workload(decoder->object, &pod->workload);
+}
+
 int pl_fit_pod_from_json(struct pl_table *names, const pl_json *object, enum pl_fit_view view,
                          struct pl_fit_pod *ret, struct pl_error *error)
 {
@@ -200,6 +225,8 @@ int pl_fit_pod_from_json(struct pl_table *names, const pl_json *object, enum pl_
         r = read_request(&decoder, PL_EPHEMERAL_STORAGE, &pod.requests.storage);
     if (r >= 0 && view != PL_FIT_STORAGE)
         r = read_compute(&decoder);
+    if (r >= 0)
+        r = read_ceiling(&decoder);
     if (r < 0) {
         pl_fit_pod_done(&pod);
         return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
@@ -213,6 +240,7 @@ void pl_fit_pod_done(struct pl_fit_pod *pod)
     for (size_t i = 0; i < pod->mount_count; i++)
         mount_done(&pod->mounts[i]);
     free(pod->mounts);
+    free(pod->workload);
     free(pod->requests.scalars);
     free(pod->scored.scalars);
     *pod = (struct pl_fit_pod){ 0 };

@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "fit/ceiling.h"
 #include "fit/slots.h"
 
 #define BOTH_ROLES (PL_ROLE_NODEFS | PL_ROLE_IMAGEFS)
 
 /* A report outlives its Node for a moment, and says nothing of a new Node of that name. */
-static const struct pl_report *own_report(const struct pl_fit_node *node)
+const struct pl_report *pl_fit_own_report(const struct pl_fit_node *node)
 {
     const struct pl_report *report = node->report;
     if (!report || !pl_report_filesystem(report, PL_ROLE_NODEFS))
@@ -72,10 +73,20 @@ static struct pl_fit_disks allocatable_disks(const struct pl_fit_node_facts *fac
 static void promise(struct pl_fit_disks *disks, const struct pl_fit_pod *pod)
 {
     for (struct pl_fit_disk *disk = disks->items; disk < disks->items + disks->count; disk++) {
-        disk->promised_bytes =
-            pl_add_saturating(disk->promised_bytes, pl_fit_pod_need(pod, disk->roles));
+        int64_t bytes = pl_fit_pod_need(pod, disk->roles) -
+                        (disk->roles & PL_ROLE_NODEFS ? pod->ceiling_bytes : 0);
+        disk->promised_bytes = pl_add_saturating(disk->promised_bytes, bytes);
         disk->headroom_inodes = pl_add_saturating(disk->headroom_inodes, -PL_FIT_POD_INODES);
     }
+}
+
+/* The first disk is the one that holds emptyDirs. */
+static void charge_ceilings(struct pl_fit_disks *disks, const struct pl_fit_node *node,
+                            const struct pl_report *report)
+{
+    if (disks->count > 0)
+        disks->items[0].ceiling_bytes =
+            pl_fit_ceilings_charge(node, report, pl_fit_headroom(&disks->items[0]));
 }
 
 static int add_requests(struct pl_fit_totals *totals, const struct pl_fit_pod *pod)
@@ -98,7 +109,7 @@ int pl_fit_totals_refresh(struct pl_fit_node *node, struct pl_fit_catalog *catal
                           struct pl_table *names)
 {
     struct pl_fit_totals *totals = &node->totals;
-    const struct pl_report *report = own_report(node);
+    const struct pl_report *report = pl_fit_own_report(node);
 
     pl_fit_totals_done(totals);
     totals->allocatable = allocatable_disks(&node->facts, names);
@@ -114,6 +125,8 @@ int pl_fit_totals_refresh(struct pl_fit_node *node, struct pl_fit_catalog *catal
         if (add_requests(totals, &it->pod) < 0)
             return -ENOMEM;
     }
+    charge_ceilings(&totals->allocatable, node, NULL);
+    charge_ceilings(&totals->measured, node, report);
     return pl_fit_count_slots(node, report, catalog, names);
 }
 

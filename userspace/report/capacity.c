@@ -8,6 +8,8 @@
 #include "base/text.h"
 
 #define ALL_ROLES (PL_ROLE_NODEFS | PL_ROLE_IMAGEFS | PL_ROLE_LOGS)
+#define MOST_PEAKS 64
+#define SMALLEST_PEAK_BYTES PL_MIB
 
 static int64_t held_bytes(const struct pl_sample_pod *pod, unsigned roles)
 {
@@ -16,14 +18,15 @@ static int64_t held_bytes(const struct pl_sample_pod *pod, unsigned roles)
                          (roles & PL_ROLE_LOGS ? pod->log_bytes : 0));
 }
 
-/* All that a pod holds comes out of its request, but only its volumes out of their sizeLimits. */
+/* All that a pod holds comes out of its request. Its sizeLimits only say where the rest may go. */
 static int64_t unused_promise(const struct pl_sample_pod *pod, unsigned roles)
 {
     if (pod->ended)
         return 0;
-    return pl_report_promise(
-        roles, pl_max(0, pod->request_bytes - held_bytes(pod, ALL_ROLES)),
-        pl_max(0, pod->empty_dir_limit_bytes - held_bytes(pod, PL_ROLE_NODEFS)));
+    int64_t unused_bytes = pl_max(0, pod->request_bytes - held_bytes(pod, ALL_ROLES));
+    int64_t volume_room_bytes =
+        pl_max(0, pod->empty_dir_limit_bytes - held_bytes(pod, PL_ROLE_NODEFS));
+    return pl_report_promise(roles, unused_bytes, pl_min(unused_bytes, volume_room_bytes));
 }
 
 /* On a disk with both roles, the kubelet acts on whichever signal comes first. */
@@ -121,6 +124,36 @@ static int list_consumers(const struct pl_sample *sample, struct pl_report *repo
     return 0;
 }
 
+static int highest_first(const void *a, const void *b)
+{
+    const struct pl_report_peak *x = a, *y = b;
+    return (x->peak_bytes < y->peak_bytes) - (x->peak_bytes > y->peak_bytes)
+               ?: strcmp(x->uid, y->uid);
+}
+
+static int list_peaks(const struct pl_sample *sample, struct pl_report *report)
+{
+    for (size_t i = 0; i < sample->pod_count; i++) {
+        const struct pl_sample_pod *pod = &sample->pods[i];
+        int64_t used_bytes = held_bytes(pod, PL_ROLE_NODEFS);
+        int64_t peak_bytes = pl_max(used_bytes, pod->volume_peak_bytes);
+        if (pod->ended || pod->empty_dir_limit_bytes <= pod->request_bytes ||
+            peak_bytes < SMALLEST_PEAK_BYTES)
+            continue;
+        struct pl_report_peak *peak = PL_APPEND(report->peaks, report->peak_count);
+        if (!peak)
+            return -ENOMEM;
+        *peak = (struct pl_report_peak){ strdup(pod->uid), used_bytes, peak_bytes };
+        if (!peak->uid)
+            return -ENOMEM;
+    }
+    if (report->peaks)
+        qsort(report->peaks, report->peak_count, sizeof(*report->peaks), highest_first);
+    while (report->peak_count > MOST_PEAKS)
+        free(report->peaks[--report->peak_count].uid);
+    return 0;
+}
+
 int pl_capacity_describe(const struct pl_disks *disks, const struct pl_thresholds *thresholds,
                          const struct pl_sample *sample, struct pl_report *report)
 {
@@ -129,5 +162,5 @@ int pl_capacity_describe(const struct pl_disks *disks, const struct pl_threshold
         if (!fs || describe_disk(&disks->items[i], thresholds, sample, fs) < 0)
             return -ENOMEM;
     }
-    return list_pods(sample, report) ?: list_consumers(sample, report);
+    return list_pods(sample, report) ?: list_consumers(sample, report) ?: list_peaks(sample, report);
 }

@@ -40,6 +40,9 @@ void pl_report_free(struct pl_report *report)
         free(report->included_pods[i]);
     for (size_t i = 0; i < report->driver_count; i++)
         driver_done(&report->drivers[i]);
+    for (size_t i = 0; i < report->peak_count; i++)
+        free(report->peaks[i].uid);
+    free(report->peaks);
     pl_report_drop_details(report);
     pl_gaps_done(&report->gaps);
     free(report->filesystems);
@@ -82,6 +85,14 @@ const struct pl_report_driver *pl_report_driver(const struct pl_report *report, 
     for (size_t i = 0; i < report->driver_count; i++)
         if (pl_text_equal(report->drivers[i].name, name))
             return &report->drivers[i];
+    return NULL;
+}
+
+const struct pl_report_peak *pl_report_peak(const struct pl_report *report, const char *uid)
+{
+    for (size_t i = 0; i < report->peak_count; i++)
+        if (strcmp(report->peaks[i].uid, uid) == 0)
+            return &report->peaks[i];
     return NULL;
 }
 

@@ -158,6 +158,13 @@ static void read_consumer(struct reader *reader, const pl_json *json,
     consumer->limit_bytes = amount(reader, json, "limitBytes", PL_UNLIMITED);
 }
 
+static void read_peak(struct reader *reader, const pl_json *json, struct pl_report_peak *peak)
+{
+    peak->uid = text(reader, json, "uid");
+    peak->used_bytes = amount(reader, json, "usedBytes", 0);
+    peak->peak_bytes = pl_max(peak->used_bytes, amount(reader, json, "peakBytes", 0));
+}
+
 static void read_lists(struct reader *reader, const pl_json *status, struct pl_report *report)
 {
     PL_JSON_FOREACH (item, list(reader, status, "filesystems")) {
@@ -179,6 +186,11 @@ static void read_lists(struct reader *reader, const pl_json *status, struct pl_r
         struct pl_report_consumer *consumer = PL_APPEND(report->consumers, report->consumer_count);
         if (need(reader, consumer))
             read_consumer(reader, item, consumer);
+    }
+    PL_JSON_FOREACH (item, list(reader, status, "emptyDirPeaks")) {
+        struct pl_report_peak *peak = PL_APPEND(report->peaks, report->peak_count);
+        if (need(reader, peak))
+            read_peak(reader, item, peak);
     }
     const pl_json *evictions = list(reader, status, "evictions");
     if (evictions)

@@ -10,6 +10,9 @@
 /* Volumes are cut before they leave the eviction records less than this. */
 #define RECORDS_FLOOR_BYTES ((size_t)6 * 1024)
 
+/* The peaks that are kept once room runs short. */
+#define PEAKS_FLOOR 10
+
 /* How much of the volumes to write. */
 struct detail {
     bool persistent_volumes;
@@ -96,6 +99,23 @@ static void add_consumer(struct pl_json_builder *json, const struct pl_report_co
     pl_json_close(json);
 }
 
+static void add_peaks(struct pl_json_builder *json, const struct pl_report *report,
+                      struct detail detail)
+{
+    if (report->peak_count == 0)
+        return;
+    pl_json_open_array(json, "emptyDirPeaks");
+    for (size_t i = 0; i < report->peak_count && (detail.persistent_volumes || i < PEAKS_FLOOR);
+         i++) {
+        pl_json_open_object(json, NULL);
+        pl_json_add_string(json, "uid", report->peaks[i].uid);
+        pl_json_add_integer(json, "usedBytes", report->peaks[i].used_bytes);
+        pl_json_add_integer(json, "peakBytes", report->peaks[i].peak_bytes);
+        pl_json_close(json);
+    }
+    pl_json_close(json);
+}
+
 /* kubectl's columns can neither round bytes nor add up a list. */
 static void add_summary(struct pl_json_builder *json, const struct pl_report *report)
 {
@@ -146,6 +166,7 @@ static void add_fields(struct pl_json_builder *json, const struct pl_report *rep
         add_consumer(json, &report->consumers[i]);
     pl_json_close(json);
     pl_gaps_add_json(json, &report->gaps);
+    add_peaks(json, report, detail);
     pl_json_add_copy(json, "evictions", evictions);
 }
 

@@ -145,7 +145,8 @@ static void a_pod_is_counted_once_all_the_way_to_the_report(void **state)
         "",
         POD("p", SCRATCH("6")),
         POD_ON("a", "p", SCRATCH("6")),
-        REPORT("a", "includedPods: [p], " ONE_DISK("100", "8", "promisedBytes: 4")),
+        REPORT("a", "includedPods: [p], emptyDirPeaks: [{uid: p, usedBytes: 2}], " ONE_DISK(
+                        "100", "8", "")),
     };
     filter(rig, "p", 6, "a, b");
     assert_ok(bind_to(rig, "p", "a"));

@@ -57,7 +57,7 @@ static int rank(const struct question *question, struct pl_fit_cluster *cluster,
     PL_AUTO(pl_fit_ranking_done) struct pl_fit_ranking ranking = { 0 };
     struct pl_fit_scoring scoring =
         question->scoring ? *question->scoring : pl_fit_default_scoring();
-    int r = pl_fit_cluster_settle(cluster);
+    int r = pl_fit_cluster_review(cluster, question->now_ns) ?: pl_fit_cluster_settle(cluster);
     if (r == 0)
         r = pl_fit_demand_init(cluster, &manifest->pod, manifest->uid, &question->policy, &demand);
     if (r == 0)

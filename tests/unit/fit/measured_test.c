@@ -62,8 +62,8 @@ static void needs_the_larger_of_request_and_disk_size_limits(void **state)
 
 static void counts_each_pod_once(void **state)
 {
-    const char *cluster =
-        ROOMY POD_ON("a", "seen", SCRATCH("300")) POD_ON("a", "unseen", SCRATCH("200"))
+    const char *cluster = ROOMY POD_ON("a", "seen", ASKING("ephemeral-storage: 300"))
+        POD_ON("a", "unseen", SCRATCH("200"))
             REPORT("a", "includedPods: [seen], " ONE_DISK(
                             "1000", "900", "evictionThreshold: {bytes: 100}, promisedBytes: 250"));
     assert_outcome("fits", cluster, POD("p", SCRATCH("350")));

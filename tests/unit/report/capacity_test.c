@@ -39,8 +39,8 @@ static void a_promise_shrinks_as_it_is_used(void **state)
         {   0,   0, 10, 10, 10,     0,   0,   0 },
         { 100,   0, 10, 20,  5,    65,   0,  65 },
         { 100,  40,  0,  0,  0,   100,  40,  60 },
-        {  40, 100,  0,  0,  0,   100, 100,   0 },
-        {   0, 100, 30, 50,  0,    70,  70,   0 },
+        {  40, 100,  0,  0,  0,    40,  40,   0 },
+        {   0, 100, 30, 50,  0,     0,   0,   0 },
         { 100,  40, 50, 70,  0,     0,   0,   0 },
     };
     // clang-format on
@@ -86,10 +86,29 @@ static void headroom_leaves_out_the_highest_threshold_and_the_promises(void **st
     assert_int_equal(split->filesystems[2].threshold_bytes, 0);
 }
 
+static void peaks_are_of_the_pods_with_a_ceiling(void **state)
+{
+    struct pl_sample_pod pods[100] = { { .uid = "requested",
+                                         .request_bytes = PL_GIB,
+                                         .empty_dir_limit_bytes = PL_GIB,
+                                         .volume_bytes = PL_GIB } };
+    for (size_t i = 1; i < PL_COUNT(pods); i++)
+        pods[i] = (struct pl_sample_pod){ .uid = "u",
+                                          .empty_dir_limit_bytes = PL_GIB,
+                                          .volume_bytes = 7,
+                                          .volume_peak_bytes = (int64_t)i * PL_MIB };
+    REPORT(report) = describe(&one_disk, pods, PL_COUNT(pods));
+
+    assert_int_equal(report->peak_count, 64);
+    assert_int_equal(report->peaks[0].peak_bytes, 99 * PL_MIB);
+    assert_int_equal(report->peaks[0].used_bytes, 7);
+    assert_null(pl_report_peak(report, "requested"));
+}
+
 static void absurd_promises_do_not_wrap(void **state)
 {
     struct pl_sample_pod pods[] = { { .uid = "a", .request_bytes = INT64_MAX },
-                                    { .uid = "b", .empty_dir_limit_bytes = INT64_MAX } };
+                                    { .uid = "b", .request_bytes = INT64_MAX } };
     REPORT(report) = describe(&one_disk, pods, PL_COUNT(pods));
 
     assert_int_equal(report->filesystems[0].headroom_bytes, 450 - INT64_MAX);
@@ -172,6 +191,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_promise_shrinks_as_it_is_used),
         cmocka_unit_test(headroom_leaves_out_the_highest_threshold_and_the_promises),
+        cmocka_unit_test(peaks_are_of_the_pods_with_a_ceiling),
         cmocka_unit_test(absurd_promises_do_not_wrap),
         cmocka_unit_test(growth_settles_on_the_true_rate),
         cmocka_unit_test(a_change_matters_in_proportion_to_the_headroom),

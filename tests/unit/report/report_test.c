@@ -138,6 +138,9 @@ static struct pl_report *crowded_report(int handle_size)
         *PL_APPEND(report->consumers, report->consumer_count) =
             (struct pl_report_consumer){ pl_text_format("%063d", 0), pl_text_format("%0253d", 0),
                                          pl_text_format("%036d", 0), PL_GIB, PL_GIB };
+    while (report->peak_count < 64)
+        *PL_APPEND(report->peaks, report->peak_count) =
+            (struct pl_report_peak){ pl_text_format("%036d", 0), PL_GIB, PL_GIB };
     struct pl_report_driver *driver = &report->drivers[1];
     for (int i = 0; i < 128; i++, driver->used_slots++)
         *PL_APPEND(driver->volumes, driver->volume_count) =
