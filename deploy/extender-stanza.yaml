@@ -4,6 +4,7 @@ extenders:
   - urlPrefix: https://EXTENDER_ADDRESS:8443
     filterVerb: filter
     prioritizeVerb: prioritize
+    preemptVerb: preempt
     weight: 2
     nodeCacheCapable: true
     # While the extender is away, pods are scheduled as if it did not exist. Its own pod needs that.

@@ -654,6 +654,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/proxy]
     verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
 ---
 # Source: plimsoll/templates/viewer-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

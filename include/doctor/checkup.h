@@ -33,3 +33,5 @@ __attribute__((format(printf, 4, 5))) void pl_checkup_note(struct pl_checkup *ch
 /* This machine as a node or, given a directory, only what `plimsoll run` needs there. */
 void pl_checkup_machine(struct pl_checkup *checkup, const char *directory);
 void pl_checkup_cluster(struct pl_checkup *checkup, const struct pl_agents *agents);
+/* A part of that: the Deployments that steer scheduling. */
+void pl_checkup_scheduling(struct pl_checkup *checkup, const struct pl_agents *agents);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "extender/leadership.h"
 #include "extender/roster.h"
 #include "extender/waiters.h"
 #include "extender/wire.h"
@@ -17,6 +18,7 @@ enum pl_bind_outcome {
 struct pl_extender_counters {
     int64_t filters_total;
     int64_t priorities_total;
+    int64_t preemptions_total;
     int64_t verdicts_total[PL_FIT_CAUSE_COUNT];
     int64_t binds_total[PL_BIND_OUTCOME_COUNT];
     int64_t wakes_total;
@@ -25,6 +27,9 @@ struct pl_extender_counters {
 struct pl_extender {
     struct pl_fit_cluster cluster;
     struct pl_fit_policy policy;
+    struct pl_leadership leadership;
+    size_t shortlist;       /* the most nodes to pass for one pod, or 0 for all */
+    size_t shortlist_start; /* it goes round, so that every node has its turn */
     struct pl_roster roster;
     struct pl_waiters waiters;
     struct pl_extender_counters counters;
@@ -45,6 +50,11 @@ int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, boo
 /* Sets each candidate's score, from 0 to 10. */
 int pl_extender_prioritize(struct pl_extender *extender, struct pl_offer *offer,
                            struct pl_moment now, struct pl_error *error);
+
+/* Keeps, of the nodes where the scheduler would evict pods, those where the pod then fits. */
+int pl_extender_preempt(struct pl_extender *extender, const pl_json *arguments,
+                        struct pl_moment now, struct pl_json_builder *reply,
+                        struct pl_error *error);
 
 /* Checks the pod against the node once more and reserves its place, in one step. */
 int pl_extender_begin_bind(struct pl_extender *extender, const struct pl_bind_request *request,

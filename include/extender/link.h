@@ -10,6 +10,8 @@
 struct pl_link;
 
 int pl_link_new(struct pl_kube *kube, struct pl_extender *extender, struct pl_link **ret);
+/* From now on it binds only while this host's scheduler holds that Lease of our namespace. */
+int pl_link_follow_lease(struct pl_link *link, const char *name);
 /* Binds that are in flight get no callback. */
 void pl_link_free(struct pl_link *link);
 

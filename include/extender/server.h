@@ -10,7 +10,9 @@ struct pl_extender_settings {
     const char *certificate_file;
     const char *key_file;
     const char *client_ca_file;
-    const char *client_name; /* the only common name to accept, or NULL for any */
+    const char *client_name;     /* the only common name to accept, or NULL for any */
+    const char *scheduler_lease; /* or NULL */
+    int64_t shortlist;
     int64_t max_body_bytes;
     int64_t timeout_ns;
     struct pl_fit_policy policy;

@@ -1,6 +1,7 @@
 /* The scheduler's requests, and our replies. */
 #pragma once
 
+#include "base/json_builder.h"
 #include "fit/filter.h"
 
 struct pl_candidate {
@@ -9,6 +10,7 @@ struct pl_candidate {
     const pl_json *object;    /* the Node or its name. NULL for a name that needs no escaping */
     struct pl_fit_node *node; /* NULL if the watch has not shown it */
     struct pl_fit_verdict verdict;
+    bool is_left_out; /* of a shortlist, though it fits */
     int score;
 };
 
@@ -18,6 +20,7 @@ struct pl_offer {
     bool by_name; /* the scheduler has nodeCacheCapable set */
     struct pl_candidate *candidates;
     size_t count;
+    bool is_shortlisted; /* then the reply names only the nodes that are on the list */
     /* What the above point into, where the offer owns it. */
     pl_json *arguments;
     char *names;
@@ -27,6 +30,21 @@ struct pl_bind_request {
     struct pl_fit_key pod;
     const char *node;
 };
+
+/* One node of a preempt call. It borrows from the JSON. */
+struct pl_victims {
+    const char *node;
+    const char **uids;
+    size_t count;
+    int64_t budget_violations;
+};
+
+/* The call's pod, and its mapping of nodes to victims, which may be NULL. */
+int pl_preemption_from_json(const pl_json *arguments, const pl_json **ret_pod,
+                            const pl_json **ret_nodes, struct pl_error *error);
+/* From one member of that mapping. The caller frees `uids`. */
+int pl_victims_from_json(const pl_json *member, struct pl_victims *victims);
+void pl_victims_add(struct pl_json_builder *json, const struct pl_victims *victims);
 
 int pl_arguments_parse(const char *body, size_t size, pl_json **ret, struct pl_error *error);
 

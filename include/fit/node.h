@@ -16,7 +16,9 @@ struct pl_fit_resident {
     struct pl_fit_resident *prev, *next; /* on that node */
     int64_t reserved_until_ns;           /* 0 unless its place there is only a reservation */
     int64_t known_until_ns;              /* 0 once the watch has shown the pod */
-    int64_t unlikely_bytes;              /* of its sizeLimits, by the evidence: see fit/ceiling.h */
+    bool is_binding;        /* the reservation is that of a bind, which may have gone through */
+    char *nominated_node;   /* where pods are being evicted to make room for it, or NULL */
+    int64_t unlikely_bytes; /* of its sizeLimits, by the evidence: see fit/ceiling.h */
 };
 
 struct pl_fit_attachment {

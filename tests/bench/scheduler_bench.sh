@@ -1,7 +1,8 @@
 #!/bin/bash
 # The real kube-scheduler's pods a second, with and without the extender, on made-up nodes. Each run
 # starts a scheduler on a queue of pending pods, and times the binds that follow a warm-up. The nodes'
-# free space differs, every pod fits every node, and all nodes are scored, as the chart sets it.
+# free space differs, every pod fits every node, and all nodes are filtered, as the chart sets it.
+# The arguments name the comparisons to make, from those at the end; none means all.
 . "$(dirname "$0")/cluster.sh"
 use_lab
 . tests/cluster/scheduling.sh
@@ -69,8 +70,8 @@ run_scheduler() {
     local name=$1 series=$3 part bound
     local -A pids=() before=()
     pod_json "$name" true ".spec.schedulerName = \"$name\" | .spec.tolerations = [{operator: \"Exists\"}]
-        | main.resources.requests = {cpu: \"100m\", \"ephemeral-storage\": \"1Gi\"}
-        | range($PODS) as \$i | .metadata.name += \"-\(\$i)\"
+        | range($PODS) as \$i | .metadata.name += \"-\(\$i)\" | main.resources.requests.cpu = \"100m\"
+        | if \$i % ${ONE_IN:-1} == 0 then main.resources.requests[\"ephemeral-storage\"] = \"1Gi\" else . end
         | {path: \"/api/v1/namespaces/default/pods\", body: .}" | send_all
     start_scheduler "$name" "$2" -v 2 --logging-format json \
         --bind-address 127.0.0.1 --secure-port "$METRICS_PORT" --authorization-always-allow-paths /metrics \
@@ -93,16 +94,19 @@ run_scheduler() {
     binds "$name" | jq -s "map(.ts / 1000) | sort[$WARM_UP:] | (length - 1) / (max - min)" >>"$series.rate"
 }
 
-# compare NAME TITLE JQ_FILTER: both schedulers get the filter. The order alternates.
+# compare NAME TITLE JQ_FILTER: both schedulers get the filter. The order alternates. One pod in
+# $ONE_IN needs disk, and the extender has the chart's shortlist unless $SHORTLIST says otherwise.
 compare() {
     local pair side stock=$SAMPLES/$1-stock extended=$SAMPLES/$1-extended
+    listed_cases+=("$1")
+    is_selected "$1" || return 0
     for ((pair = 0; pair < PAIRS; pair++)); do
         for side in $( ((pair % 2)) && echo extended stock || echo stock extended); do
             if [[ $side == stock ]]; then
                 run_scheduler "$1-stock-$pair" "$3" "$stock"
                 continue
             fi
-            start_extender
+            start_extender --shortlist "${SHORTLIST:-100}"
             wait_until extender_is_ready
             run_scheduler "$1-extended-$pair" "$3 | .extenders = [extender]" "$extended" extender
             lab stop extender
@@ -130,7 +134,9 @@ echo "$NODES nodes, $PODS pods a run, $PAIRS pairs of runs"
 # The limit's burst is cut to fit within the warm-up, which leaves the sustained rate.
 compare limited "With the scheduler's default limit of 50 API requests a second" \
     '.percentageOfNodesToScore = 100 | .clientConnection.burst = 10'
-compare unlimited "With no limit on requests" \
-    '.percentageOfNodesToScore = 100 | .clientConnection.qps = -1'
+readonly UNLIMITED='.percentageOfNodesToScore = 100 | .clientConnection.qps = -1'
+ONE_IN=5 compare mixed "With no limit on requests, and one pod in five needing disk" "$UNLIMITED"
+compare unlimited "With no limit on requests, and every pod needing disk" "$UNLIMITED"
+SHORTLIST=0 compare unlisted "The same, with no shortlist" "$UNLIMITED"
 cat "$SAMPLES"/*-stock.filter >"$SAMPLES/filter"
 row "Stock NodeResourcesFit's filter, mean for a node" "$(spread "$SAMPLES/filter" 1 ns)"

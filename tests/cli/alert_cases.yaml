@@ -131,3 +131,19 @@ tests:
           - {labels: '{alertname="PlimsollAbsent"}', value: 1}
           - {labels: '{alertname="PlimsollExtenderNotReady"}', value: 1}
           - {labels: '{alertname="PlimsollPodsFitNowhere"}', value: 1}
+
+  - name: an extender whose pods are gone
+    interval: 1m
+    input_series:
+      - {series: plimsoll_extender_ready, values: 1x5 stale}
+      - {series: "plimsoll:extender_expected", values: _x100 1x20}
+    promql_expr_test:
+      - expr: &extender_alert count(ALERTS{alertname="PlimsollExtenderNotReady", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: "{}", value: 1}]
+      - expr: *extender_alert
+        eval_time: 90m
+        exp_samples: []
+      - expr: *extender_alert
+        eval_time: 115m
+        exp_samples: [{labels: "{}", value: 1}]

@@ -169,13 +169,33 @@ test_claims_are_summed_and_a_burst_overfills_no_pool() {
     wait_until prints 'east east west west west' pins
 }
 
+# Left alone, the scheduler would evict the pod of lower priority, on the node that has no disk.
+test_preemption_spares_a_node_that_would_be_refused() {
+    local busy='main.resources.requests.cpu = "40"'
+    kubectl create priorityclass "$NAMESPACE-low" --value 1
+    kubectl create priorityclass "$NAMESPACE-high" --value 2
+    create_reported_node cramped 1
+    create_reported_node spacious 10
+    submit spared none "$busy | .spec.nodeName = \"cramped\""
+    submit victim none "$busy | .spec.nodeName = \"spacious\" | .spec.priorityClassName = \"$NAMESPACE-low\""
+    wait_for_verdict spacious 'scratch("6Gi")' true
+    submit urgent plimsoll "$busy | scratch(\"6Gi\") | .spec.priorityClassName = \"$NAMESPACE-high\""
+    wait_for_field pod/victim '.metadata.deletionTimestamp != null' true
+    assert_equal "$(field pod/spared .metadata.deletionTimestamp)" null
+
+    # Its disk is held while the victim goes.
+    wait_for_verdict spacious 'scratch("6Gi")' false
+    remove_pods victim
+    wait_for_node_of urgent spacious
+}
+
 test_only_the_scheduler_may_call() {
     create_node guarded
     submit target nobody
     local verb bind status=(--output /dev/null --write-out '%{http_code}')
     bind=$(field pod/target '{PodName: "target", PodNamespace: .metadata.namespace,
                               PodUID: .metadata.uid, Node: "guarded"}')
-    for verb in filter prioritize bind; do
+    for verb in filter prioritize preempt bind; do
         assert_equal "$(curl --silent --insecure "${status[@]}" --data "$bind" "$EXTENDER/$verb")" 403
         assert_equal "$(call_extender "$verb" "${status[@]}" --cert "$PKI/kubelet.crt" \
             --key "$PKI/kubelet.key" <<<"$bind")" 403
@@ -239,5 +259,6 @@ run_side_by_side test_a_full_disk_that_looks_empty_is_avoided test_more_headroom
     test_a_slot_that_only_the_report_knows_blocks_the_last_volume \
     test_a_failed_attach_closes_the_node_until_a_detach \
     test_claims_are_summed_and_a_burst_overfills_no_pool \
+    test_preemption_spares_a_node_that_would_be_refused \
     test_only_the_scheduler_may_call test_fit_reads_the_live_cluster_and_a_saved_one_alike
 run_cases test_a_restart_forgets_neither_bound_nor_waiting_pods

@@ -2,15 +2,14 @@
 # The two ways to put the extender to work: the chart's scheduler, and the stanza for one's own.
 . "$(dirname "$0")/../lib/cluster.sh"
 use_lab
+. tests/cluster/scheduling.sh
+
+readonly EXTENDER_PODS=(--namespace plimsoll --selector app.kubernetes.io/component=extender)
 
 # create_asking NAME SIZE SCHEDULER: only the extender looks at a sizeLimit.
 create_asking() {
     create_pod "$1" 'sleep 1000' \
         ".spec.schedulerName = \"$3\" | .spec.volumes = [{name: \"scratch\", emptyDir: {sizeLimit: \"$2\"}}]"
-}
-
-wait_for_refusal() {
-    wait_for_field "pod/$1" '.status.conditions[]? | select(.type == "PodScheduled") | .reason' Unschedulable
 }
 
 wait_for_binding() {
@@ -29,15 +28,69 @@ test_chart_scheduler_places_pods_that_opt_in() {
     create_asking huge 1Ti plimsoll
     create_asking small 1Gi plimsoll
     create_asking control 1Ti default-scheduler
-    wait_for_refusal huge
+    wait_for_refusal huge 'too little disk headroom'
     wait_for_binding small
     wait_for_binding control
-    assert_lacks "$(kubectl logs --namespace plimsoll deployment/plimsoll-extender --all-containers)" \
+    assert_lacks "$(kubectl logs "${EXTENDER_PODS[@]}" --all-containers --tail -1)" \
         "is forbidden"
 
     authority=$(tls_file ca.crt)
     lab install "${options[@]}"
     assert_equal "$(tls_file ca.crt)" "$authority" "the authority after an upgrade"
+}
+
+leading_pod() {
+    field lease/plimsoll-scheduler '.spec.holderIdentity | split("_")[0]' --namespace plimsoll
+}
+
+# As when its node dies: its processes stop where they are, and nothing gives the Lease back.
+kill_pod() {
+    local id
+    for id in $(field "pod/$1" '.status | .containerStatuses[], .initContainerStatuses[] | .containerID' \
+        --namespace plimsoll); do
+        kill -STOP "$(<"/run/containerd/io.containerd.runtime.v2.task/k8s.io/${id#*://}/init.pid")"
+    done
+    kubectl delete pod --namespace plimsoll "$1" --force --grace-period 0
+}
+
+bound_count() {
+    field pods '[.items[].spec.nodeName | values] | length'
+}
+
+# submit_some FIRST LAST
+submit_some() {
+    waiting_pod_json pod plimsoll "scratch(\"3Gi\") | range($1; $2 + 1) as \$i | .metadata.name += \"-\(\$i)\"" |
+        kubectl create -f - >/dev/null
+}
+
+test_a_standby_finishes_a_burst_and_overfills_no_node() {
+    local leader killed_at before
+    create_node left
+    create_node right
+    defer kubectl delete nodes left right
+    defer remove_pods --all
+    publish_report left 31
+    publish_report right 31
+    wait_for_field pdb/plimsoll-extender .status.disruptionsAllowed 1 --namespace plimsoll
+    leader=$(leading_pod)
+
+    submit_some 1 8
+    kill_pod "$leader"
+    killed_at=$SECONDS before=$(bound_count)
+    submit_some 9 30
+    wait_until prints 20 bound_count
+    assert_between "$before" 0 8
+    echo "all that fit were placed $((SECONDS - killed_at)) s after the kill"
+    holds_for 2 prints '[10,10]' field pods '[.items[].spec.nodeName | values] | group_by(.) | map(length)'
+    refute prints "$leader" leading_pod
+}
+
+test_doctor_notices_that_no_extender_runs() {
+    kubectl scale --namespace plimsoll deployment/plimsoll-extender --replicas 0
+    wait_for_field deployment/plimsoll-extender .status.readyReplicas null --namespace plimsoll
+    capture "$PLIMSOLL" doctor --cluster
+    assert_status 1
+    assert_contains "$stdout" 'replicas that are ready: 0 of 0'
 }
 
 # The lab has no kube-proxy, so the pod's address stands in for the Service's.
@@ -62,14 +115,14 @@ YAML
 }
 
 test_stanza_covers_every_pod_and_never_blocks_scheduling() {
-    lab install --values tests/cluster/every-value.yaml
+    lab install --values tests/cluster/every-value.yaml --set extender.replicas=1
     wait_for_field endpointslices '[.items[].endpoints[]?.conditions.ready]' '[true]' \
         --namespace plimsoll --selector kubernetes.io/service-name=plimsoll-extender
     wait_for_field resourcequota/plimsoll-critical-pods '.status.used.pods | tonumber >= 2' true --namespace plimsoll
     restart_scheduler_with_stanza
     create_asking huge 1Ti default-scheduler
     create_asking small 1Gi default-scheduler
-    wait_for_refusal huge
+    wait_for_refusal huge 'too little disk headroom'
     wait_for_binding small
 
     kubectl delete --namespace plimsoll deployment/plimsoll-extender --cascade=foreground
@@ -78,4 +131,5 @@ test_stanza_covers_every_pod_and_never_blocks_scheduling() {
 }
 
 run_cases test_chart_scheduler_places_pods_that_opt_in \
+    test_a_standby_finishes_a_burst_and_overfills_no_node test_doctor_notices_that_no_extender_runs \
     test_stanza_covers_every_pod_and_never_blocks_scheduling

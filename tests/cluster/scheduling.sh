@@ -13,12 +13,14 @@ install_report_type() {
     wait_until kubectl get nodestoragereports
 }
 
-# The API server's certificate serves for the extender too: the scheduler is told its name.
+# start_extender [FLAG...]: the API server's certificate serves for it too, as the scheduler is
+# told that name.
+# shellcheck disable=SC2120
 start_extender() {
     lab spawn extender "$PLIMSOLL" extender --kubeconfig "$PKI/admin.conf" \
         --tls-cert-file "$PKI/apiserver.crt" --tls-key-file "$PKI/apiserver.key" \
         --client-ca-file "$PKI/ca.crt" --client-name system:kube-scheduler \
-        --metrics-listen "${EXTENDER_STATUS#http://}"
+        --metrics-listen "${EXTENDER_STATUS#http://}" "$@"
 }
 
 extender_is_ready() {
@@ -31,7 +33,7 @@ start_scheduler() {
     jq -n --arg name "$1" --arg pki "$PKI" --arg url "$EXTENDER" '
         def extender: {
             urlPrefix: $url, filterVerb: "filter", prioritizeVerb: "prioritize", bindVerb: "bind",
-            weight: 2, nodeCacheCapable: true, httpTimeout: "10s", enableHTTPS: true,
+            preemptVerb: "preempt", weight: 2, nodeCacheCapable: true, httpTimeout: "10s", enableHTTPS: true,
             tlsConfig: {serverName: "kubernetes.default.svc", caFile: "\($pki)/ca.crt",
                         certFile: "\($pki)/scheduler.crt", keyFile: "\($pki)/scheduler.key"}};
         {apiVersion: "kubescheduler.config.k8s.io/v1", kind: "KubeSchedulerConfiguration",

@@ -44,6 +44,8 @@ static void make_calls(struct pl_extender *extender, const pl_json *arguments)
     if (pl_bind_request_from_json(arguments, &bind, &error) == 0 &&
         pl_extender_begin_bind(extender, &bind, now, &error) == 0)
         pl_extender_end_bind(extender, bind.pod.uid, PL_BIND_UNKNOWN, now);
+    PL_AUTO(pl_json_discard) struct pl_json_builder victims = { 0 };
+    pl_extender_preempt(extender, arguments, now, &victims, &error);
     for (; now.monotonic_ns <= PL_HOUR; now.monotonic_ns += PL_HOUR)
         pl_extender_tick(extender, now, ignore_wake, NULL);
 }

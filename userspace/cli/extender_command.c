@@ -42,8 +42,9 @@ static int parse_flags(struct options *options, int argc, char **argv)
     static const char *const log_levels[] = { "debug", "info", "warning", "error", NULL };
     static const struct pl_usage_text usage = {
         .synopsis = "extender [FLAGS]",
-        .description = "Serves filter, prioritize and bind to a kube-scheduler, so that it places "
-                       "pods by\nreal free disk and attach slots.",
+        .description =
+            "Serves filter, prioritize, preempt and bind to a kube-scheduler, so that it "
+            "places\npods by real free disk and attach slots.",
         .examples = "plimsoll extender --tls-cert-file tls.crt --tls-key-file tls.key "
                     "--client-ca-file ca.crt\n",
     };
@@ -65,6 +66,10 @@ static int parse_flags(struct options *options, int argc, char **argv)
           .bytes = &settings->max_body_bytes },
         { "timeout", 0, "DURATION", "The time to send a request, or to take a reply (default: 30s)",
           .duration_ns = &settings->timeout_ns },
+        { "scheduler-lease", 0, "NAME", "Bind only while this host's scheduler holds that Lease",
+          .text = &settings->scheduler_lease },
+        { "shortlist", 0, "COUNT", "Pass at most this many nodes for the scheduler to score (default: all)",
+          .count = &settings->shortlist },
         PL_FIT_STALE_FLAGS(&settings->policy),
         { "log-format", 0, NULL, "How to write the log", .choice = &options->log_format,
           .choices = log_formats },
@@ -130,8 +135,7 @@ static int extender_main(int argc, char **argv)
         pl_extender_server_new(kube, &options.settings, &server, &error) < 0)
         return pl_usage_error("%s", error.text);
     if (!options.settings.client_ca_file)
-        pl_warn(
-            "no --client-ca-file: filter and prioritize are open to any caller, and bind is off");
+        pl_warn("no --client-ca-file: bind is off, and the other verbs are open to any caller");
 
     int r = run_until_signalled(base);
     if (r < 0)

@@ -171,4 +171,5 @@ void pl_checkup_cluster(struct pl_checkup *checkup, const struct pl_agents *agen
     check_coverage(checkup, agents->kube, usage);
     check_reports(checkup, agents->kube);
     check_file_access(checkup, agents, usage);
+    pl_checkup_scheduling(checkup, agents);
 }

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "fit/capacity.h"
 #include "fit/ledger.h"
+#include "fit/preemption.h"
 #include "fit/reason.h"
 #include "fit/score.h"
 
@@ -43,11 +45,39 @@ static bool was_refused_by_us(const pl_json *pod)
     return false;
 }
 
+/* Otherwise another pod could take the disk while the victims go, and they would go in vain. */
+static int hold_nominated_node(struct pl_extender *extender, struct pl_fit_resident *resident,
+                               struct pl_moment now)
+{
+    struct pl_fit_node *node =
+        resident ? pl_fit_cluster_node(&extender->cluster, resident->nominated_node) : NULL;
+    if (!node || resident->node)
+        return 0;
+    return pl_fit_ledger_reserve(&extender->cluster, resident, node,
+                                 now.monotonic_ns + CERTAIN_TTL_NS);
+}
+
+static int follow_nomination(struct pl_extender *extender, const pl_json *pod, struct pl_moment now)
+{
+    const char *nominated = pl_json_string(pod, "status.nominatedNodeName");
+    struct pl_fit_resident *resident =
+        pl_table_get(&extender->cluster.residents, pl_json_string(pod, "metadata.uid"));
+    if (!resident || pl_fit_is_bound(resident) ||
+        pl_text_equal(resident->nominated_node, nominated))
+        return 0;
+    if (resident->node && !resident->is_binding)
+        pl_fit_ledger_release(&extender->cluster, resident);
+    return pl_text_assign(&resident->nominated_node, nominated)
+               ?: hold_nominated_node(extender, resident, now);
+}
+
 int pl_extender_observe(struct pl_extender *extender, const struct pl_fit_kind *kind,
                         const pl_json *object, bool catching_up, struct pl_moment now,
                         struct pl_error *error)
 {
     int r = pl_fit_cluster_put(&extender->cluster, kind, object, error);
+    if (r == 0 && strcmp(kind->name, "Pod") == 0 && follow_nomination(extender, object, now) < 0)
+        r = pl_fail(error, -ENOMEM, "%m");
     if (r < 0 || !catching_up || !was_refused_by_us(object))
         return r;
     struct pl_waiter *waiter =
@@ -123,7 +153,32 @@ static int hold_only_choice(struct pl_extender *extender, const char *uid, struc
                                  now.monotonic_ns + LIKELY_TTL_NS);
 }
 
-static int follow_up(struct pl_extender *extender, const struct pl_offer *offer,
+static bool prefers_nodes(const pl_json *pod)
+{
+    return pl_json_at(
+               pod, "spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution") ||
+           pl_json_at(pod,
+                      "spec.affinity.podAffinity.preferredDuringSchedulingIgnoredDuringExecution");
+}
+
+/* Each node that passes is decoded twice and scored, which is most of a pod's cost to the
+ * scheduler. Its own cure is to sample, but it samples before this filter, and may miss the only
+ * nodes with room. This is the same sample, taken afterwards. */
+static void shortlist(struct pl_extender *extender, struct pl_offer *offer)
+{
+    size_t start = extender->shortlist_start, taken = 0;
+    for (size_t step = 0; step < offer->count; step++) {
+        struct pl_candidate *candidate = &offer->candidates[(start + step) % offer->count];
+        candidate->is_left_out = taken == extender->shortlist;
+        if (!candidate->is_left_out && candidate->verdict.cause == PL_FIT_FITS) {
+            taken++;
+            extender->shortlist_start = (start + step + 1) % offer->count;
+        }
+    }
+    offer->is_shortlisted = true;
+}
+
+static int follow_up(struct pl_extender *extender, struct pl_offer *offer,
                      const struct pl_fit_demand *demand, const char *uid, struct pl_moment now)
 {
     struct pl_fit_node *last_passed = NULL;
@@ -138,12 +193,24 @@ static int follow_up(struct pl_extender *extender, const struct pl_offer *offer,
     }
     if (passed == 0) {
         enrol_waiter(extender, offer, now);
-        return 0;
+        return hold_nominated_node(extender, pl_table_get(&extender->cluster.residents, uid), now);
     }
+    if (extender->shortlist > 0 && passed > extender->shortlist && !prefers_nodes(offer->pod))
+        shortlist(extender, offer);
     pl_waiters_remove(&extender->waiters, uid);
     if (uid && pl_fit_capacity_assume(&extender->cluster, &demand->claims, now.monotonic_ns) < 0)
         return -ENOMEM;
     return passed == 1 ? hold_only_choice(extender, uid, last_passed, now) : 0;
+}
+
+/* In a new attempt the pod must not stand in its own way. NULL if it is not known. */
+static struct pl_fit_resident *start_over(struct pl_extender *extender, const pl_json *pod)
+{
+    struct pl_fit_resident *resident =
+        pl_table_get(&extender->cluster.residents, pl_json_string(pod, "metadata.uid"));
+    if (resident)
+        pl_fit_ledger_release(&extender->cluster, resident);
+    return resident;
 }
 
 /* The scheduler has seen every claim of the pod. Our watch may be a moment behind, and a claim that
@@ -167,11 +234,7 @@ int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, boo
     const char *uid = pl_json_string(offer->pod, "metadata.uid");
     extender->counters.filters_total++;
 
-    /* The scheduler is starting over with this pod, which must not stand in its own way. */
-    struct pl_fit_resident *resident = pl_table_get(&extender->cluster.residents, uid);
-    if (resident)
-        pl_fit_ledger_release(&extender->cluster, resident);
-
+    struct pl_fit_resident *resident = start_over(extender, offer->pod);
     int r = prepare(extender, offer, &pod, &demand, error);
     if (r == 0 && uid)
         r = check_claims_are_known(extender, &pod, error);
@@ -203,11 +266,61 @@ int pl_extender_prioritize(struct pl_extender *extender, struct pl_offer *offer,
     return 0;
 }
 
+/* Returns 1 if the node stays a candidate. */
+static int judge_victims(struct pl_extender *extender, const pl_json *pod,
+                         const struct pl_fit_demand *demand, const struct pl_victims *victims,
+                         struct pl_moment now)
+{
+    struct pl_fit_node *node = pl_fit_cluster_node(&extender->cluster, victims->node);
+    if (!node)
+        return 0;
+    int fits = pl_fit_check_without(&extender->cluster, demand, node, victims->uids, victims->count,
+                                    now.realtime_ns);
+    struct pl_waiter *waiter =
+        fits == 0 ? pl_waiters_enrol(&extender->waiters, pod, &extender->cluster, now) : NULL;
+    if (waiter)
+        pl_waiter_refused_by(waiter, node);
+    return fits;
+}
+
+int pl_extender_preempt(struct pl_extender *extender, const pl_json *arguments,
+                        struct pl_moment now, struct pl_json_builder *reply, struct pl_error *error)
+{
+    PL_AUTO(pl_fit_pod_done) struct pl_fit_pod pod = { 0 };
+    PL_AUTO(pl_fit_demand_done) struct pl_fit_demand demand = { 0 };
+    const pl_json *object, *nodes;
+    extender->counters.preemptions_total++;
+    int r = pl_preemption_from_json(arguments, &object, &nodes, error);
+    if (r < 0)
+        return r;
+
+    struct pl_fit_resident *resident = start_over(extender, object);
+    r = pl_fit_pod_from_json(&extender->cluster.names, object, PL_FIT_STORAGE, &pod, error)
+            ?: demand_of(extender, &pod, &demand, error);
+    if (r < 0)
+        return r;
+    pl_json_open_object(reply, NULL);
+    pl_json_open_object(reply, "NodeNameToMetaVictims");
+    PL_JSON_FOREACH (member, nodes) {
+        struct pl_victims victims = { 0 };
+        r = pl_victims_from_json(member, &victims)
+                ?: judge_victims(extender, object, &demand, &victims, now);
+        if (r > 0)
+            pl_victims_add(reply, &victims);
+        free(victims.uids);
+        if (r < 0)
+            return pl_fail(error, r, "%m");
+    }
+    return hold_nominated_node(extender, resident, now);
+}
+
 static int reserve(struct pl_extender *extender, const struct pl_bind_request *request,
                    struct pl_moment now, struct pl_error *error)
 {
     struct pl_fit_cluster *cluster = &extender->cluster;
     struct pl_fit_resident *resident = pl_table_get(&cluster->residents, request->pod.uid);
+    if (!pl_leadership_may_bind(&extender->leadership, now.monotonic_ns))
+        return pl_fail(error, -EAGAIN, "this replica does not lead, or has only just begun to");
     if (!resident)
         return pl_fail(error, -ENOENT, "no pending pod has the UID %s", request->pod.uid);
     if (pl_fit_is_bound(resident))
@@ -227,6 +340,7 @@ static int reserve(struct pl_extender *extender, const struct pl_bind_request *r
         return pl_fail(error, -ENOSPC, "the pod no longer fits %s: %s", request->node,
                        pl_fit_cause_reason(cause));
     r = pl_fit_ledger_reserve(cluster, resident, node, now.monotonic_ns + CERTAIN_TTL_NS);
+    resident->is_binding = r == 0;
     return r < 0 ? pl_fail(error, r, "%m") : 0;
 }
 

@@ -1,6 +1,7 @@
 #include "extender/link.h"
 
 #include <event2/event.h>
+#include <limits.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -32,6 +33,8 @@ struct pl_link {
     struct pl_kube *kube;
     struct pl_extender *extender;
     struct feed feeds[PL_FIT_KIND_COUNT];
+    struct pl_watch *lease_watch;
+    char host_name[HOST_NAME_MAX + 1];
     struct binding *bindings;
     struct event *timer;
     bool was_ready;
@@ -73,7 +76,7 @@ const char *pl_link_unsynced_kind(const struct pl_link *link)
     for (const struct feed *feed = link->feeds; feed < link->feeds + PL_FIT_KIND_COUNT; feed++)
         if (!pl_watch_has_synced(feed->watch) && !feed->not_served)
             return feed->kind->name;
-    return NULL;
+    return link->lease_watch && !pl_watch_has_synced(link->lease_watch) ? "Lease" : NULL;
 }
 
 /* Any change to a pending pod makes the scheduler look at it again. Going through the status
@@ -115,6 +118,43 @@ static void on_tick(evutil_socket_t fd, short events, void *context)
                 pl_table_count(&cluster->residents));
     link->was_ready = true;
     pl_extender_tick(link->extender, pl_moment_now(), wake, link);
+}
+
+static void observe_holder(struct pl_link *link, const char *holder)
+{
+    struct pl_leadership *leadership = &link->extender->leadership;
+    bool was_leader = leadership->is_leader;
+    pl_leadership_observe(leadership, holder, pl_monotonic_ns());
+    if (leadership->is_leader != was_leader)
+        pl_info("this pod's scheduler %s", was_leader ? "no longer leads" : "leads");
+}
+
+static int on_lease_changed(const struct pl_object_key *key, const pl_json *lease, void *link)
+{
+    (void)key;
+    observe_holder(link, pl_json_string_or(lease, "spec.holderIdentity", ""));
+    return 0;
+}
+
+static void on_lease_removed(const struct pl_object_key *key, void *link)
+{
+    (void)key;
+    observe_holder(link, "");
+}
+
+int pl_link_follow_lease(struct pl_link *link, const char *name)
+{
+    PL_AUTO(pl_freep)
+    char *path = pl_kube_path(
+        "/apis/coordination.k8s.io/v1/namespaces/%s/leases?fieldSelector=metadata.name=%s",
+        pl_kube_namespace(link->kube), name);
+    if (!path || gethostname(link->host_name, sizeof(link->host_name)) < 0)
+        return path ? -errno : -ENOMEM;
+    link->extender->leadership.host_name = link->host_name;
+    struct pl_watch_spec spec = {
+        .path = path, .changed = on_lease_changed, .removed = on_lease_removed, .context = link
+    };
+    return pl_watch_new(link->kube, &spec, &link->lease_watch);
 }
 
 static int start(struct pl_link *link)
@@ -166,6 +206,7 @@ void pl_link_free(struct pl_link *link)
     }
     for (size_t i = 0; i < PL_FIT_KIND_COUNT; i++)
         pl_watch_freep(&link->feeds[i].watch);
+    pl_watch_freep(&link->lease_watch);
     pl_event_free(link->timer);
     free(link);
 }

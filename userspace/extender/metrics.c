@@ -10,6 +10,7 @@ static void write_counters(struct pl_prometheus *text, const struct pl_extender_
     pl_prometheus_family(text, "calls_total", "Calls from the scheduler, binds apart.");
     pl_prometheus_integer(text, PL_LABELS("verb", "filter"), counters->filters_total);
     pl_prometheus_integer(text, PL_LABELS("verb", "prioritize"), counters->priorities_total);
+    pl_prometheus_integer(text, PL_LABELS("verb", "preempt"), counters->preemptions_total);
 
     pl_prometheus_family(text, "refusals_total", "Nodes refused in filter calls.");
     for (enum pl_fit_cause cause = PL_FIT_FIRST_MEASURED_CAUSE; cause < PL_FIT_CAUSE_COUNT; cause++)
@@ -59,6 +60,8 @@ int pl_extender_metrics(struct pl_extender *extender, bool ready, struct pl_mome
         return -ENOMEM;
 
     pl_prometheus_single(&text, "ready", "1 once every cache has been filled.", ready);
+    pl_prometheus_single(&text, "leader", "1 while this replica may bind pods.",
+                         pl_leadership_may_bind(&extender->leadership, now.monotonic_ns));
     write_pods(&text, extender);
     write_nodes(&text, extender, now.realtime_ns);
     write_counters(&text, &extender->counters);

@@ -97,6 +97,26 @@ static void handle_prioritize(struct pl_http_request *request, void *server)
     handle_offer(server, request, false);
 }
 
+static void handle_preempt(struct pl_http_request *request, void *context)
+{
+    struct pl_extender_server *server = context;
+    if (!accepts_call(server, request, server->settings.client_ca_file != NULL))
+        return;
+
+    PL_AUTO(pl_json_freep) pl_json *arguments = NULL;
+    PL_AUTO(pl_json_discard) struct pl_json_builder reply = { 0 };
+    struct pl_error error = { "out of memory" };
+    size_t size;
+    const char *body = pl_http_body(request, &size);
+    int r =
+        pl_arguments_parse(body, size, &arguments, &error)
+            ?: pl_extender_preempt(&server->extender, arguments, pl_moment_now(), &reply, &error);
+    if (r < 0)
+        reply_failure(request, r, &error);
+    else
+        pl_http_reply_json(request, 200, &reply);
+}
+
 static void finish_bind(const char *failure, void *request)
 {
     struct pl_json_builder json = { 0 };
@@ -153,6 +173,7 @@ static const struct pl_http_route routes[] = {
     { "GET", "/metrics", handle_metrics },
     [STATUS_ROUTE_COUNT] = { "POST", "/filter", handle_filter },
     { "POST", "/prioritize", handle_prioritize },
+    { "POST", "/preempt", handle_preempt },
     { "POST", "/bind", handle_bind },
 };
 
@@ -195,8 +216,11 @@ int pl_extender_server_new(struct pl_kube *kube, const struct pl_extender_settin
         return pl_fail(error, -ENOMEM, "%m");
     server->settings = *settings;
     pl_extender_init(&server->extender, &settings->policy);
+    server->extender.shortlist = (size_t)settings->shortlist;
 
     int r = pl_link_new(kube, &server->extender, &server->link);
+    if (r == 0 && settings->scheduler_lease)
+        r = pl_link_follow_lease(server->link, settings->scheduler_lease);
     if (r < 0)
         return pl_fail(error, r, "cannot watch the cluster: %m");
     r = start_listening(server, pl_kube_base(kube), error);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "fit/reason.h"
 
 #define NAMES_OPENING ",\"NodeNames\":[\""
@@ -155,6 +156,47 @@ int pl_bind_request_from_json(const pl_json *arguments, struct pl_bind_request *
     return 0;
 }
 
+int pl_preemption_from_json(const pl_json *arguments, const pl_json **ret_pod,
+                            const pl_json **ret_nodes, struct pl_error *error)
+{
+    *ret_pod = argument(arguments, "Pod");
+    *ret_nodes =
+        argument(arguments, "NodeNameToMetaVictims") ?: argument(arguments, "NodeNameToVictims");
+    if (!pl_json_is_object(*ret_pod))
+        return pl_fail(error, -EINVAL, "Pod: is missing");
+    if (*ret_nodes && !pl_json_is_object(*ret_nodes))
+        return pl_fail(error, -EINVAL, "the victims must be a mapping from nodes");
+    return 0;
+}
+
+int pl_victims_from_json(const pl_json *member, struct pl_victims *victims)
+{
+    victims->node = pl_json_key(member);
+    victims->budget_violations = pl_json_integer_or(argument(member, "NumPDBViolations"), "", 0);
+    PL_JSON_FOREACH (pod, argument(member, "Pods")) {
+        const char **uid = PL_APPEND(victims->uids, victims->count);
+        if (!uid)
+            return -ENOMEM;
+        *uid =
+            pl_json_string(argument(pod, "UID"), "") ?: pl_json_string_or(pod, "metadata.uid", "");
+    }
+    return 0;
+}
+
+void pl_victims_add(struct pl_json_builder *json, const struct pl_victims *victims)
+{
+    pl_json_open_object(json, victims->node);
+    pl_json_open_array(json, "Pods");
+    for (size_t i = 0; i < victims->count; i++) {
+        pl_json_open_object(json, NULL);
+        pl_json_add_string(json, "UID", victims->uids[i]);
+        pl_json_close(json);
+    }
+    pl_json_close(json);
+    pl_json_add_integer(json, "NumPDBViolations", victims->budget_violations);
+    pl_json_close(json);
+}
+
 /* Replies name thousands of nodes and sit on the scheduler's serial path, so they are written
  * straight out. Building a tree first would take most of a call's time. */
 struct writer {
@@ -239,7 +281,7 @@ static void put_passed(struct writer *writer, const struct pl_offer *offer)
     put(writer, offer->by_name ? "\"NodeNames\":[" : "\"Nodes\":{\"items\":[");
     for (const struct pl_candidate *it = offer->candidates; it < offer->candidates + offer->count;
          it++) {
-        if (it->verdict.cause != PL_FIT_FITS)
+        if (it->verdict.cause != PL_FIT_FITS || it->is_left_out)
             continue;
         put(writer, separator);
         if (offer->by_name)
@@ -276,8 +318,10 @@ int pl_offer_filter_reply(const struct pl_offer *offer, char **ret, size_t *ret_
     struct writer writer = writer_for(offer);
     put(&writer, "{");
     put_passed(&writer, offer);
-    put_failed(&writer, offer, false);
-    put_failed(&writer, offer, true);
+    if (!offer->is_shortlisted) {
+        put_failed(&writer, offer, false);
+        put_failed(&writer, offer, true);
+    }
     put(&writer, "}");
     return finish(&writer, ret, ret_size);
 }

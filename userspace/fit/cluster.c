@@ -27,6 +27,7 @@ static void resident_free(void *value)
 {
     struct pl_fit_resident *resident = value;
     pl_fit_pod_done(&resident->pod);
+    free(resident->nominated_node);
     free(resident);
 }
 

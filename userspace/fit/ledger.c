@@ -55,6 +55,7 @@ void pl_fit_ledger_release(struct pl_fit_cluster *cluster, struct pl_fit_residen
     if (!resident->reserved_until_ns)
         return;
     resident->reserved_until_ns = 0;
+    resident->is_binding = false;
     pl_fit_cluster_move(cluster, resident, NULL);
 }
 

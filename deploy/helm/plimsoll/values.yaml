@@ -87,6 +87,8 @@ scheduler:
   # The extender sees only the nodes that the scheduler samples. With fewer than all, a pod can
   # stay Pending while a node outside the sample has room.
   percentageOfNodesToScore: 100
+  # Of the nodes that pass every filter, the most that the scheduler scores for a pod. 0 means all.
+  shortlist: 100
   # The weight of real headroom beside the scheduler's own scores.
   extenderWeight: 2
   extraArgs: []
@@ -96,6 +98,8 @@ scheduler:
 extender:
   # Runs the extender for your own scheduler to call. scheduler.enabled implies it.
   enabled: false
+  # With the scheduler, one replica leads and the others stand by.
+  replicas: 2
   # For a node whose report is stale or missing: allocatable or refuse.
   onStale: allocatable
   staleAfter: ""

@@ -245,6 +245,101 @@ static void wakes_the_pods_that_an_earlier_run_refused(void **state)
     assert_string_equal(tick(rig, PL_SECOND), "p ");
 }
 
+static void observe_pod(struct rig *rig, const char *yaml)
+{
+    PL_AUTO(pl_json_freep) pl_json *pod = parse_yaml(yaml);
+    assert_ok(
+        pl_extender_observe(&rig->extender, pl_fit_kind_named("Pod"), pod, false, rig->now, NULL));
+}
+
+/* The nodes and victims that are kept, with ' for ". */
+static const char *preempt(struct rig *rig, const char *yaml)
+{
+    PL_AUTO(pl_json_freep) pl_json *arguments = parse_yaml(yaml);
+    PL_AUTO(pl_freep) char *text = NULL;
+    struct pl_json_builder reply = { 0 };
+    assert_ok(pl_extender_preempt(&rig->extender, arguments, rig->now, &reply, NULL));
+    assert_ok(pl_json_finish_text(&reply, &text));
+    snprintf(rig->reply, sizeof(rig->reply), "%s", strchr(text + 1, '{'));
+    for (char *quote; (quote = strchr(rig->reply, '"'));)
+        *quote = '\'';
+    return rig->reply;
+}
+
+static void preempts_only_where_the_pod_then_fits(void **state)
+{
+#define VICTIMS                                                                                    \
+    "NodeNameToMetaVictims: {a: {Pods: [{UID: x}], NumPDBViolations: 1}, b: {Pods: [{UID: z}]}}"
+    struct rig *rig = *state;
+    load(&rig->extender.cluster, POD("p", SCRATCH("11")) POD_ON("a", "x", SCRATCH("6")) POD_ON(
+                                     "b", "z", ASKING("")) POD_ON("b", "stays", SCRATCH("1")));
+    assert_string_equal(preempt(rig, OFFER("p", "10", VICTIMS)),
+                        "{'a':{'Pods':[{'UID':'x'}],'NumPDBViolations':1}}}");
+    assert_string_equal(preempt(rig, OFFER("p", "11", VICTIMS)), "{}}");
+    assert_holds(
+        preempt(rig, OFFER("p", "9", "NodeNameToVictims: {b: {Pods: [{metadata: {uid: z}}]}}")),
+        "[{'UID':'z'}]");
+    assert_holds(filter(rig, "q", 5, "a, b"), "['b']");
+
+    /* It holds 4 and is promised 2 more. */
+    load(&rig->extender.cluster,
+         POD_ON("a", "x", ASKING("ephemeral-storage: 6"))
+             REPORT("a", "includedPods: [x], " ONE_DISK("100", "6", "promisedBytes: 2")));
+    assert_holds(preempt(rig, OFFER("p", "10", VICTIMS)), "'a'");
+    assert_string_equal(preempt(rig, OFFER("p", "11", VICTIMS)), "{}}");
+    load(&rig->extender.cluster, DISK_OF("b", "12"));
+    assert_string_equal(tick(rig, PL_SECOND), "p ");
+}
+
+static void holds_a_nominated_pods_place(void **state)
+{
+#define NOMINATED(node)                                                                            \
+    OBJECT("Pod", "p, uid: p", "spec: {" SCRATCH("6") "}, status: {nominatedNodeName: " node "}")
+    struct rig *rig = *state;
+    observe_pod(rig, NOMINATED("a"));
+    assert_holds(filter(rig, "q", 6, "a, b"), "['b']");
+    filter(rig, "p", 6, "");
+    assert_holds(filter(rig, "q", 6, "a, b"), "['b']");
+    observe_pod(rig, NOMINATED("null"));
+    assert_holds(filter(rig, "q", 6, "a, b"), "['a','b']");
+
+    assert_ok(bind_to(rig, "p", "a"));
+    observe_pod(rig, NOMINATED("b"));
+    assert_holds(filter(rig, "q", 6, "a, b"), "['b']");
+}
+
+static void binds_only_as_the_settled_leader(void **state)
+{
+    struct rig *rig = *state;
+    struct pl_leadership *leadership = &rig->extender.leadership;
+    leadership->host_name = "pod-1";
+    filter(rig, "p", 1, "a, b");
+    assert_int_equal(bind_to(rig, "p", "a"), -EAGAIN);
+    pl_leadership_observe(leadership, "pod-10_x", rig->now.monotonic_ns);
+    tick(rig, PL_MINUTE);
+    assert_int_equal(bind_to(rig, "p", "a"), -EAGAIN);
+
+    pl_leadership_observe(leadership, "", rig->now.monotonic_ns);
+    pl_leadership_observe(leadership, "pod-1_x", rig->now.monotonic_ns);
+    assert_int_equal(bind_to(rig, "p", "a"), -EAGAIN);
+    tick(rig, PL_HANDOVER_NS);
+    assert_ok(bind_to(rig, "p", "a"));
+}
+
+static void a_shortlist_goes_round_the_nodes_that_fit(void **state)
+{
+    struct rig *rig = *state;
+    rig->extender.shortlist = 2;
+    load(&rig->extender.cluster, DISK_OF("c", "1") DISK_OF("d", "10"));
+    assert_string_equal(filter(rig, "p", 5, "a, b, c, d"), "{'NodeNames':['a','b']}");
+    assert_string_equal(filter(rig, "p", 5, "a, b, c, d"), "{'NodeNames':['a','d']}");
+    assert_holds(filter(rig, "p", 5, "a, c, d"), "['a','d'],'FailedNodes':{'c'");
+    assert_holds(call(rig, true,
+                      "{NodeNames: [a, b, c, d], Pod: {spec: {affinity: {nodeAffinity: "
+                      "{preferredDuringSchedulingIgnoredDuringExecution: [{}]}}}}}"),
+                 "['a','b','c','d']");
+}
+
 /* The filter's reply or the error, for a body that is written with ' for ". */
 static int post(struct rig *rig, const char *quoted)
 {
@@ -337,6 +432,10 @@ int main(void)
         RIGGED(wakes_a_pod_only_for_room_where_it_was_refused),
         RIGGED(asks_for_another_sample_until_none_is_new),
         RIGGED(wakes_the_pods_that_an_earlier_run_refused),
+        RIGGED(preempts_only_where_the_pod_then_fits),
+        RIGGED(holds_a_nominated_pods_place),
+        RIGGED(binds_only_as_the_settled_leader),
+        RIGGED(a_shortlist_goes_round_the_nodes_that_fit),
         RIGGED(reads_names_in_place_only_where_that_is_safe),
         RIGGED(survives_failed_allocations),
     };

@@ -137,11 +137,15 @@ groups:
         annotations:
           description: Audits on {{ $labels.node }} correct large errors. Run `plimsoll doctor` there.
       - alert: PlimsollExtenderNotReady
-        expr: max(plimsoll_extender_ready) == 0
+        expr: |
+          max(plimsoll_extender_ready) == 0
+          or absent(plimsoll_extender_ready) and on () (
+            plimsoll:extender_expected or last_over_time(plimsoll_extender_ready[1h])
+          )
         for: 5m
         labels: {severity: critical}
         annotations:
-          description: The extender has not filled its caches, so pods that depend on it stay Pending.
+          description: No extender is running and ready, so pods that depend on it stay Pending.
       - alert: PlimsollPodsFitNowhere
         expr: max(plimsoll_extender_waiting_pods) > 0
         for: 15m

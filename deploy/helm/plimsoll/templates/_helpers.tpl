@@ -31,6 +31,66 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 {{- end }}
 
+{{/* Keeps a component's replicas apart, where there are nodes for that. */}}
+{{- define "plimsoll.spread" -}}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "plimsoll.labels" . | nindent 8 }}
+{{- end }}
+
+{{/* Takes (list ROOT COMPONENT). */}}
+{{- define "plimsoll.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: plimsoll-{{ last . }}
+  namespace: {{ (first .).Release.Namespace }}
+  labels:
+    {{- include "plimsoll.labels" (last .) | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "plimsoll.labels" (last .) | nindent 6 }}
+{{- end }}
+
+{{/* Takes (list ROOT COMPONENT LEASE), and lets the component's account use that Lease. */}}
+{{- define "plimsoll.election" -}}
+{{- $namespace := (first .).Release.Namespace -}}
+{{- $name := printf "plimsoll-%s" (index . 1) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "plimsoll.labels" (index . 1) | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ last . }}]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "plimsoll.labels" (index . 1) | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}
+{{- end }}
+
 {{- define "plimsoll.probes" -}}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}

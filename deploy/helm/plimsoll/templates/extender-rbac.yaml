@@ -29,5 +29,7 @@ rules:
 {{ include "plimsoll.binding" (list . "extender" "plimsoll-scheduler" "system:kube-scheduler") }}
 ---
 {{ include "plimsoll.binding" (list . "extender" "plimsoll-volume-scheduler" "system:volume-scheduler") }}
+---
+{{ include "plimsoll.election" (list . "extender" "plimsoll-scheduler") }}
   {{- end }}
 {{- end }}

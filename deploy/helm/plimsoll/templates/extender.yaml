@@ -10,10 +10,7 @@ metadata:
   labels:
     {{- include "plimsoll.labels" "extender" | nindent 4 }}
 spec:
-  # Reservations live in memory: two extenders would promise the same space twice.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ $extender.replicas }}
   selector:
     matchLabels:
       {{- include "plimsoll.labels" "extender" | nindent 6 }}
@@ -25,6 +22,7 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:
+        kubectl.kubernetes.io/default-container: extender
         plimsoll.dev/scheduler-config: {{ include (print .Template.BasePath "/scheduler-config.yaml") . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
@@ -33,13 +31,25 @@ spec:
       serviceAccountName: plimsoll-extender
       enableServiceLinks: false
       {{- include "plimsoll.placement" $extender | trim | nindent 6 }}
+      {{- include "plimsoll.spread" "extender" | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      {{- if $scheduler.enabled }}
+      # As a sidecar, the extender has filled its caches before the scheduler can be elected.
+      initContainers:
+        - name: extender
+          restartPolicy: Always
+          startupProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 600
+      {{- else }}
       containers:
         - name: extender
+      {{- end }}
           {{- include "plimsoll.image" . | nindent 10 }}
           args:
             - extender
@@ -49,6 +59,8 @@ spec:
               "tls-cert-file" "/etc/plimsoll/tls/tls.crt"
               "tls-key-file" "/etc/plimsoll/tls/tls.key"
               "client-ca-file" "/etc/plimsoll/tls/ca.crt"
+              "scheduler-lease" (ternary "plimsoll-scheduler" "" $scheduler.enabled)
+              "shortlist" (ternary $scheduler.shortlist "" $scheduler.enabled)
               "on-stale" $extender.onStale
               "stale-after" $extender.staleAfter
               "log-format" .Values.log.format
@@ -68,6 +80,7 @@ spec:
           volumeMounts:
             - {name: tls, mountPath: /etc/plimsoll/tls, readOnly: true}
         {{- if $scheduler.enabled }}
+      containers:
         - name: scheduler
           image: {{ required "scheduler.image must name the kube-scheduler image of your cluster's release" $scheduler.image | quote }}
           command:
@@ -83,10 +96,12 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 5
+          # This asks the extender: without it the scheduler places nothing, and must give up the lead.
           livenessProbe:
-            httpGet: {path: /livez, port: 10259, scheme: HTTPS}
+            httpGet: {path: /readyz, port: 9746}
+            periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 6
+            failureThreshold: 3
           resources:
             {{- toYaml $scheduler.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
@@ -106,6 +121,8 @@ spec:
             name: plimsoll-scheduler
         {{- end }}
 ---
+{{ include "plimsoll.budget" (list . "extender") }}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -117,9 +134,11 @@ spec:
   {{- with $extender.clusterIP }}
   clusterIP: {{ quote . }}
   {{- end }}
+  # Reservations live in memory, so a scheduler keeps to one replica.
+  sessionAffinity: ClientIP
   selector:
     {{- include "plimsoll.labels" "extender" | nindent 4 }}
   ports:
-    - {name: https, port: 8443, targetPort: https}
-    - {name: metrics, port: 9746, targetPort: metrics}
+    - {name: https, port: 8443, targetPort: 8443}
+    - {name: metrics, port: 9746, targetPort: 9746}
 {{- end }}

@@ -52,6 +52,12 @@ metadata:
     {{- end }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+    {{- if or .Values.extender.enabled .Values.scheduler.enabled }}
+    # Lets PlimsollExtenderNotReady fire for as long as no extender is scraped.
+    - name: plimsoll-installed
+      rules:
+        - {record: "plimsoll:extender_expected", expr: vector(1)}
+    {{- end }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

@@ -10,9 +10,14 @@ data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
-    # There is one replica.
     leaderElection:
-      leaderElect: false
+      leaderElect: true
+      resourceNamespace: {{ .Release.Namespace }}
+      resourceName: plimsoll-scheduler
+      # Shorter than the defaults, so that pods are placed again within 20 s of a crash.
+      leaseDuration: 10s
+      renewDeadline: 8s
+      retryPeriod: 1s
     percentageOfNodesToScore: {{ .Values.scheduler.percentageOfNodesToScore }}
     profiles:
       - schedulerName: {{ .Values.scheduler.name | quote }}
@@ -20,6 +25,7 @@ data:
       - urlPrefix: https://127.0.0.1:8443
         filterVerb: filter
         prioritizeVerb: prioritize
+        preemptVerb: preempt
         # Only a binder that cannot be ignored can refuse the excess of a burst.
         bindVerb: bind
         ignorable: false

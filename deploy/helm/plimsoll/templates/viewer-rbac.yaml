@@ -14,6 +14,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/proxy]
     verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
