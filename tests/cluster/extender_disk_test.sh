@@ -39,10 +39,10 @@ test_an_idle_size_limit_does_not_close_the_node() {
     local anywhere='del(.spec.nodeSelector)' uid
     submit idle default-scheduler "$anywhere"' | scratch("20Gi")
         | main.volumeMounts = [{name: "scratch", mountPath: "/s"}]
-        | main.command[2] = "dd if=/dev/zero of=/s/file bs=1M count=64; sleep 3600"'
+        | main.command[2] = "dd if=/dev/zero of=/s/file bs=1M count=64; sleep 1; rm /s/file; sleep 3600"'
     uid=$(field pod/idle .metadata.uid)
     wait_for_field "nodestoragereport/$NODE" \
-        "any(.status.emptyDirPeaks[]?; .uid == \"$uid\" and .peakBytes >= 64 * $MiB)" true
+        "any(.status.emptyDirPeaks[]?; .uid == \"$uid\" and .peakBytes >= 64 * $MiB and .usedBytes < $MiB)" true
     assert_between "$(headroom)" "$GiB" $((8 * GiB))
     submit tiny plimsoll "$anywhere"' | main.resources.requests["ephemeral-storage"] = "1Mi"'
     wait_for_node_of tiny "$NODE"

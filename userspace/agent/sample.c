@@ -17,12 +17,14 @@ static void add_scopes(struct pl_sample_pod *pod, const struct pl_pod_usage *pod
         if (kind == PL_SCOPE_MEMORY_DIR)
             continue;
 
-        if (kind == PL_SCOPE_LAYER || kind == PL_SCOPE_IMAGE_VOLUME)
+        if (kind == PL_SCOPE_LAYER || kind == PL_SCOPE_IMAGE_VOLUME) {
             pod->layer_bytes += usage.bytes;
-        else if (kind == PL_SCOPE_LOGS)
+        } else if (kind == PL_SCOPE_LOGS) {
             pod->log_bytes += usage.bytes;
-        else
+        } else {
             pod->volume_bytes += usage.bytes;
+            pod->volume_peak_bytes += usage.peak_bytes;
+        }
         *(usage.state == PL_SCOPE_WALKED ? &counts->walked : &counts->probed) += 1;
     }
 }

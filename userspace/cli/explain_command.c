@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/flags.h"
+#include "cli/stuck_claims.h"
 #include "inspect/explanation.h"
 #include "inspect/explanation_print.h"
 
@@ -58,6 +59,38 @@ static void report_no_trace(const struct pl_evidence *evidence)
             evidence->namespace ? " in namespace " : " on this node", evidence->namespace ?: "");
 }
 
+static int print_json(struct pl_terminal *terminal, const pl_json *explanation,
+                      const struct pl_fit_stuck_claims *stuck)
+{
+    PL_AUTO(pl_json_freep) pl_json *whole = NULL;
+    struct pl_json_builder json = { 0 };
+    pl_json_open_object(&json, NULL);
+    PL_JSON_FOREACH (member, explanation)
+        pl_json_add_copy(&json, pl_json_key(member), member);
+    pl_fit_add_stuck_claims(&json, stuck);
+    int r = pl_json_finish(&json, &whole);
+    if (r == 0)
+        pl_say_json(terminal, whole);
+    return r;
+}
+
+static int print(struct pl_terminal *terminal, const pl_json *explanation, struct pl_kube *kube,
+                 bool as_json)
+{
+    PL_AUTO(pl_fit_stuck_claims_done) struct pl_fit_stuck_claims stuck = { 0 };
+    struct pl_error error;
+    if (kube && pl_json_string_is(explanation, "phase", "Pending") &&
+        pl_read_stuck_claims_of(kube, pl_json_string_or(explanation, "namespace", ""),
+                                pl_json_string_or(explanation, "name", ""), &stuck, &error) < 0)
+        pl_warn("not looking for claims that hold the pod back: %s", error.text);
+    if (as_json)
+        return print_json(terminal, explanation, &stuck);
+    pl_explanation_print(terminal, explanation, pl_realtime_ns());
+    if (stuck.count > 0)
+        putchar('\n');
+    return pl_print_stuck_claims(&stuck);
+}
+
 static int explain_main(int argc, char **argv)
 {
     struct options options = { .files = true };
@@ -80,15 +113,12 @@ static int explain_main(int argc, char **argv)
 
     PL_AUTO(pl_json_freep) pl_json *explanation = NULL;
     struct pl_terminal terminal = pl_terminal_stdout();
-    int r = pl_explanation_compile(&evidence, &explanation);
+    int r = pl_explanation_compile(&evidence, &explanation)
+                ?: print(&terminal, explanation, agents.kube, options.as_json);
     if (r == -ENOENT)
         report_no_trace(&evidence);
     else if (r < 0)
         pl_error_errno(r, "cannot explain pod %s", options.pod);
-    else if (options.as_json)
-        pl_say_json(&terminal, explanation);
-    else
-        pl_explanation_print(&terminal, explanation, pl_realtime_ns());
     return pl_terminal_finish(&terminal, r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 

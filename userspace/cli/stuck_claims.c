@@ -80,6 +80,31 @@ int pl_read_stuck_claims(struct pl_kube *kube, const pl_json *pods, const pl_jso
     return r == -ENOMEM ? pl_fail(error, r, "%m") : r;
 }
 
+static bool waits_with_claims(const pl_json *pod)
+{
+    PL_JSON_FOREACH (volume, pl_json_at(pod, "spec.volumes"))
+        if (pl_json_at(volume, "persistentVolumeClaim") || pl_json_at(volume, "ephemeral"))
+            return is_waiting(pod);
+    return false;
+}
+
+int pl_read_stuck_claims_of(struct pl_kube *kube, const char *namespace, const char *pod_name,
+                            struct pl_fit_stuck_claims *stuck, struct pl_error *error)
+{
+    PL_AUTO(pl_json_freep) pl_json *pods = NULL, *claims = NULL;
+    PL_AUTO(pl_freep)
+    char *pod_path = pl_kube_path("/api/v1/namespaces/%s/pods?fieldSelector=metadata.name=%s",
+                                  namespace, pod_name);
+    PL_AUTO(pl_freep)
+    char *claims_path = pl_kube_path("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
+
+    int r = pl_kube_list(kube, pod_path, &pods, error);
+    if (r < 0 || !waits_with_claims(pl_json_first(pods)))
+        return r;
+    return pl_kube_list(kube, claims_path, &claims, error)
+               ?: pl_read_stuck_claims(kube, pods, claims, stuck, error);
+}
+
 int pl_print_stuck_claims(const struct pl_fit_stuck_claims *stuck)
 {
     for (size_t i = 0; i < stuck->count; i++) {
