@@ -47,6 +47,17 @@ test_scheduler_needs_an_image() {
     assert_contains "$stderr" "scheduler.image must name"
 }
 
+test_raised_requests_follow_the_clusters_api() {
+    local version group=admissionregistration.k8s.io
+    capture helm template "$CHART" --set raiseRequests.enabled=true
+    assert_status 1
+    assert_contains "$stderr" "raiseRequests needs MutatingAdmissionPolicy"
+    for version in v1beta1 v1; do
+        assert_json "$(object MutatingAdmissionPolicy plimsoll-raise-requests --set raiseRequests.enabled=true \
+            --api-versions "$group/$version/MutatingAdmissionPolicy")" ".apiVersion == \"$group/$version\""
+    done
+}
+
 test_numbers_and_maps_become_flags() {
     assert_json "$(agent_container --values tests/cluster/every-value.yaml)" \
         '["--slack=0", "--pod-inode-limit=2000000", "--reserved-slots=a.example=1,b.example=2",
@@ -83,6 +94,7 @@ test_monitoring_objects_carry_the_rules_and_the_dashboard() {
 
 run_cases test_chart_lints_with_each_file_of_values test_chart_names_this_release \
     test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
+    test_raised_requests_follow_the_clusters_api \
     test_numbers_and_maps_become_flags test_rights_follow_the_values \
     test_the_agent_takes_the_flags_that_the_chart_gives_it \
     test_monitoring_objects_carry_the_rules_and_the_dashboard

@@ -25,7 +25,7 @@ refuses() {
 
 test_every_command_has_help_with_examples() {
     local command flag examples
-    for command in agent doctor explain extender fit run top; do
+    for command in agent controller doctor explain extender fit run top; do
         assert_contains "$(commands)" "$command"
     done
     for command in $(commands); do

@@ -43,16 +43,6 @@ leading_pod() {
     field lease/plimsoll-scheduler '.spec.holderIdentity | split("_")[0]' --namespace plimsoll
 }
 
-# As when its node dies: its processes stop where they are, and nothing gives the Lease back.
-kill_pod() {
-    local id
-    for id in $(field "pod/$1" '.status | .containerStatuses[], .initContainerStatuses[] | .containerID' \
-        --namespace plimsoll); do
-        kill -STOP "$(<"/run/containerd/io.containerd.runtime.v2.task/k8s.io/${id#*://}/init.pid")"
-    done
-    kubectl delete pod --namespace plimsoll "$1" --force --grace-period 0
-}
-
 bound_count() {
     field pods '[.items[].spec.nodeName | values] | length'
 }
@@ -75,7 +65,7 @@ test_a_standby_finishes_a_burst_and_overfills_no_node() {
     leader=$(leading_pod)
 
     submit_some 1 8
-    kill_pod "$leader"
+    crash_pod "$leader"
     killed_at=$SECONDS before=$(bound_count)
     submit_some 9 30
     wait_until prints 20 bound_count

@@ -104,6 +104,17 @@ remove_pods() {
     kubectl delete pods "$@" --force --grace-period 0 &>/dev/null
 }
 
+# crash_pod NAME: one of Plimsoll's, as when its node dies. Its processes stop where they are,
+# and nothing gives a Lease back.
+crash_pod() {
+    local id
+    for id in $(field "pod/$1" '.status | .containerStatuses[], .initContainerStatuses[]? | .containerID' \
+        --namespace plimsoll); do
+        kill -STOP "$(<"/run/containerd/io.containerd.runtime.v2.task/k8s.io/${id#*://}/init.pid")"
+    done
+    kubectl delete pod --namespace plimsoll "$1" --force --grace-period 0
+}
+
 # create_volume NAME SOURCE_JSON: a PersistentVolume, and a claim of the same name bound to it.
 create_volume() {
     jq -n --arg name "$1" --arg namespace "$NAMESPACE" --argjson source "$2" '

@@ -1,6 +1,4 @@
-#include <event2/event.h>
 #include <malloc.h>
-#include <signal.h>
 #include <sys/resource.h>
 
 #include "base/array.h"
@@ -8,17 +6,14 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "cli/command.h"
+#include "cli/daemon.h"
 #include "cli/flags.h"
 #include "extender/server.h"
-
-PL_DEFINE_CLEANUP(struct event_base *, event_base_free)
-PL_DEFINE_CLEANUP(struct event *, event_free)
 
 struct options {
     struct pl_extender_settings settings;
     struct pl_kube_choice kube;
-    int log_format;
-    int log_level;
+    struct pl_log_choice log;
 };
 
 static int check_options(const struct pl_extender_settings *settings)
@@ -36,10 +31,6 @@ static int check_options(const struct pl_extender_settings *settings)
 
 static int parse_flags(struct options *options, int argc, char **argv)
 {
-    static const char *const log_formats[] = {
-        [PL_LOG_TEXT] = "text", [PL_LOG_JSON] = "json", NULL
-    };
-    static const char *const log_levels[] = { "debug", "info", "warning", "error", NULL };
     static const struct pl_usage_text usage = {
         .synopsis = "extender [FLAGS]",
         .description =
@@ -71,10 +62,7 @@ static int parse_flags(struct options *options, int argc, char **argv)
         { "shortlist", 0, "COUNT", "Pass at most this many nodes for the scheduler to score (default: all)",
           .count = &settings->shortlist },
         PL_FIT_STALE_FLAGS(&settings->policy),
-        { "log-format", 0, NULL, "How to write the log", .choice = &options->log_format,
-          .choices = log_formats },
-        { "log-level", 0, NULL, "The least that is logged (default: info)",
-          .choice = &options->log_level, .choices = log_levels },
+        PL_LOG_FLAGS(&options->log),
         PL_KUBE_FLAGS(&options->kube),
     };
     // clang-format on
@@ -83,23 +71,6 @@ static int parse_flags(struct options *options, int argc, char **argv)
         return status;
     return argc > 1 ? pl_usage_error("unexpected argument \"%s\"", argv[1])
                     : check_options(settings);
-}
-
-static void on_signal(evutil_socket_t number, short events, void *base)
-{
-    (void)number;
-    (void)events;
-    event_base_loopbreak(base);
-}
-
-static int run_until_signalled(struct event_base *base)
-{
-    PL_AUTO(event_freep) struct event *terminate = evsignal_new(base, SIGTERM, on_signal, base);
-    PL_AUTO(event_freep) struct event *interrupt = evsignal_new(base, SIGINT, on_signal, base);
-    if (!terminate || !interrupt || event_add(terminate, NULL) < 0 ||
-        event_add(interrupt, NULL) < 0)
-        return -ENOMEM;
-    return event_base_dispatch(base) < 0 ? -EIO : 0;
 }
 
 static void tune_process(void)
@@ -116,7 +87,7 @@ static void tune_process(void)
 static int extender_main(int argc, char **argv)
 {
     struct options options = {
-        .log_level = PL_LOG_INFO,
+        .log.level = PL_LOG_INFO,
         .settings = { .listen = "127.0.0.1:8443",
                       .max_body_bytes = 16 * PL_MIB,
                       .timeout_ns = 30 * PL_SECOND },
@@ -124,7 +95,7 @@ static int extender_main(int argc, char **argv)
     int status = parse_flags(&options, argc, argv);
     if (status != PL_FLAGS_PARSED)
         return status;
-    pl_log_setup((enum pl_log_format)options.log_format, (enum pl_log_level)options.log_level);
+    pl_log_setup((enum pl_log_format)options.log.format, (enum pl_log_level)options.log.level);
     tune_process();
 
     PL_AUTO(event_base_freep) struct event_base *base = event_base_new();
@@ -137,10 +108,7 @@ static int extender_main(int argc, char **argv)
     if (!options.settings.client_ca_file)
         pl_warn("no --client-ca-file: bind is off, and the other verbs are open to any caller");
 
-    int r = run_until_signalled(base);
-    if (r < 0)
-        pl_error_errno(r, "the event loop failed");
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return pl_run_until_signalled(base) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 PL_COMMAND("extender", extender_main, "Serve the scheduler extender");

@@ -20,7 +20,7 @@ static void print_help(FILE *out)
           "Commands:\n",
           out);
     FOREACH_COMMAND (entry)
-        fprintf(out, "  %-10s%s\n", (*entry)->name, (*entry)->summary);
+        fprintf(out, "  %-12s%s\n", (*entry)->name, (*entry)->summary);
     fputs(
         "\nExamples:\n"
         "  plimsoll top -A\n"

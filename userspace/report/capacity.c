@@ -147,8 +147,9 @@ static int list_peaks(const struct pl_sample *sample, struct pl_report *report)
         if (!peak->uid)
             return -ENOMEM;
     }
-    if (report->peaks)
-        qsort(report->peaks, report->peak_count, sizeof(*report->peaks), highest_first);
+    if (!report->peaks)
+        return 0;
+    qsort(report->peaks, report->peak_count, sizeof(*report->peaks), highest_first);
     while (report->peak_count > MOST_PEAKS)
         free(report->peaks[--report->peak_count].uid);
     return 0;

@@ -69,14 +69,42 @@ agent:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 10%}
 
-# Confines each agent to its own node's pods and report, and delays the replacement of pods that
-# keep being evicted.
+# Confines each agent to its own node's pods and report, and the controller to its own taint. It also
+# delays the replacement of pods that keep being evicted.
 admissionPolicy:
   enabled: true
 
 # For clusters that admit the system priority classes only into a namespace with a quota for them.
 priorityQuota:
   enabled: false
+
+# Taints nodes that are running out of disk, for every scheduler and autoscaler. The first two figures
+# are the share of a disk that is free above the kubelet's threshold: see docs/steering.md.
+taint:
+  enabled: false
+  belowPercent: 5
+  liftAbovePercent: 10
+  maxNodesPercent: 25
+
+# Raises a new pod's ephemeral-storage request to its emptyDirs' sizeLimits. It needs
+# MutatingAdmissionPolicy.
+raiseRequests:
+  enabled: false
+  # null selects every namespace.
+  namespaceSelector:
+    matchExpressions:
+      - {key: plimsoll.dev/raise-requests, operator: In, values: ["true"]}
+
+# It runs if taint.enabled is set. One replica leads, and the others stand by.
+controller:
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
 
 # A second kube-scheduler, with the extender as its binder. Pods opt in with schedulerName.
 scheduler:

@@ -91,6 +91,33 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}
 {{- end }}
 
+{{- define "plimsoll.taint" -}}
+status-taint.cluster-autoscaler.kubernetes.io/plimsoll-disk
+{{- end }}
+
+{{/* The placement of a pod that must run when nodes are tainted. Takes the component's values. */}}
+{{- define "plimsoll.tolerantPlacement" -}}
+{{- $toleration := dict "key" (include "plimsoll.taint" .) "operator" "Exists" -}}
+{{- include "plimsoll.placement" (merge (dict "tolerations" (append (.tolerations | default list) $toleration)) .) | trim }}
+{{- end }}
+
+{{- define "plimsoll.unprivilegedPod" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "plimsoll.unprivilegedContainer" -}}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
 {{- define "plimsoll.probes" -}}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}

@@ -1,7 +1,6 @@
 {{- if or .Values.extender.enabled .Values.scheduler.enabled }}
 {{- $extender := .Values.extender }}
-{{- $scheduler := .Values.scheduler }}
-{{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- $scheduler := .Values.scheduler -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,14 +28,9 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: plimsoll-extender
-      enableServiceLinks: false
-      {{- include "plimsoll.placement" $extender | trim | nindent 6 }}
+      {{- include "plimsoll.tolerantPlacement" $extender | nindent 6 }}
       {{- include "plimsoll.spread" "extender" | nindent 6 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "plimsoll.unprivilegedPod" . | nindent 6 }}
       {{- if $scheduler.enabled }}
       # As a sidecar, the extender has filled its caches before the scheduler can be elected.
       initContainers:
@@ -74,9 +68,7 @@ spec:
           {{- include "plimsoll.probes" . | nindent 10 }}
           resources:
             {{- toYaml $extender.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            {{- toYaml $confined | nindent 12 }}
+          {{- include "plimsoll.unprivilegedContainer" . | nindent 10 }}
           volumeMounts:
             - {name: tls, mountPath: /etc/plimsoll/tls, readOnly: true}
         {{- if $scheduler.enabled }}
@@ -104,9 +96,7 @@ spec:
             failureThreshold: 3
           resources:
             {{- toYaml $scheduler.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            {{- toYaml $confined | nindent 12 }}
+          {{- include "plimsoll.unprivilegedContainer" . | nindent 10 }}
           volumeMounts:
             - {name: tls, mountPath: /etc/plimsoll/tls, readOnly: true}
             - {name: scheduler, mountPath: /etc/plimsoll/scheduler, readOnly: true}

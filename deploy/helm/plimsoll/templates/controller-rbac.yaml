@@ -1,0 +1,69 @@
+{{- if .Values.taint.enabled -}}
+{{ include "plimsoll.account" (list . "controller") }}
+---
+{{ include "plimsoll.election" (list . "controller" "plimsoll-controller") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-controller
+  labels:
+    {{- include "plimsoll.labels" "controller" | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, patch]
+  # To tell which images are in use.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [plimsoll.dev]
+    resources: [nodestoragereports]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+{{- if .Values.admissionPolicy.enabled }}
+---
+# RBAC cannot say "this one taint".
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-controller-own-taint
+  labels:
+    {{- include "plimsoll.labels" "controller" | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [nodes]
+  matchConditions:
+    - name: is-controller
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:plimsoll-controller"
+  variables:
+    - name: key
+      expression: '"{{ include "plimsoll.taint" . }}"'
+  validations:
+    - expression: >-
+        object.spec.?taints.orValue([]).filter(t, t.key != variables.key || t.effect != "NoSchedule") ==
+        oldObject.spec.?taints.orValue([]).filter(t, t.key != variables.key)
+        {{- range list "spec.?unschedulable" "spec.?podCIDRs" "spec.?providerID" "spec.?configSource" "metadata.?labels" "metadata.?annotations" "metadata.?finalizers" "metadata.?ownerReferences" }}
+        && object.{{ . }} == oldObject.{{ . }}
+        {{- end }}
+      reason: Forbidden
+      message: the controller may change nothing of a node but its own NoSchedule taint
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-controller-own-taint
+  labels:
+    {{- include "plimsoll.labels" "controller" | nindent 4 }}
+spec:
+  policyName: plimsoll-controller-own-taint
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,117 @@
+#include "controller/taint.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/number.h"
+
+static double percent(double part, int64_t whole)
+{
+    return whole > 0 ? 100 * part / (double)whole : INFINITY;
+}
+
+/* Requests are left out: the scheduler counts them, and a node that is booked is not full. Images
+ * are taken to hold inodes as they hold bytes. */
+static double disk_margin(const struct pl_report_filesystem *fs, int64_t deletable_bytes)
+{
+    int64_t used_bytes = pl_max(0, fs->capacity_bytes - fs->available_bytes);
+    double freed_bytes = (double)pl_min(deletable_bytes, pl_max(0, used_bytes - fs->pod_bytes));
+    double freed_inodes =
+        (double)(fs->inodes - fs->inodes_free) * freed_bytes / (double)pl_max(1, used_bytes);
+    return fmin(
+        percent((double)(fs->available_bytes - fs->threshold_bytes) + freed_bytes,
+                fs->capacity_bytes),
+        percent((double)(fs->inodes_free - fs->threshold_inodes) + freed_inodes, fs->inodes));
+}
+
+/* A disk that holds only logs is one that the kubelet does not evict for. */
+static double node_margin(struct pl_cached_node *node, int64_t now_ns)
+{
+    const struct pl_report *report = pl_cached_node_report(node, now_ns);
+    double margin = INFINITY;
+    for (size_t i = 0; report && i < report->filesystem_count; i++) {
+        const struct pl_report_filesystem *fs = &report->filesystems[i];
+        if (fs->roles & PL_ROLE_IMAGEFS)
+            margin = fmin(margin, disk_margin(fs, pl_cached_node_deletable_bytes(node)));
+        else if (fs->roles & PL_ROLE_NODEFS)
+            margin = fmin(margin, disk_margin(fs, 0));
+    }
+    return margin;
+}
+
+struct planning {
+    const struct pl_taint_policy *policy;
+    int64_t now_ns;
+    struct pl_taint_plan plan;
+};
+
+static void judge(void *value, void *context)
+{
+    struct pl_cached_node *node = value;
+    struct planning *planning = context;
+    if (!node->uid)
+        return;
+    struct pl_taint_verdict verdict = { .node = node,
+                                        .margin_percent = node_margin(node, planning->now_ns),
+                                        .has_taint = pl_has_disk_taint(node->taints) };
+    verdict.is_short = verdict.has_taint
+                           ? verdict.margin_percent <= (double)planning->policy->lift_above_percent
+                           : verdict.margin_percent < (double)planning->policy->below_percent;
+    planning->plan.verdicts[planning->plan.count++] = verdict;
+}
+
+/* Nodes that have the taint keep it, or it would hop between nodes that are equally full. */
+static int most_deserving_first(const void *a, const void *b)
+{
+    const struct pl_taint_verdict *x = a, *y = b;
+    return y->is_short - x->is_short ?: y->has_taint - x->has_taint
+        ?: (x->margin_percent > y->margin_percent) - (x->margin_percent < y->margin_percent)
+        ?: strcmp(x->node->name, y->node->name);
+}
+
+int pl_taint_plan(struct pl_node_cache *cache, const struct pl_taint_policy *policy, int64_t now_ns,
+                  struct pl_taint_plan *ret)
+{
+    struct planning planning = { .policy = policy, .now_ns = now_ns };
+    struct pl_taint_plan *plan = &planning.plan;
+    plan->verdicts = calloc(pl_table_count(&cache->nodes) + 1, sizeof(*plan->verdicts));
+    if (!plan->verdicts)
+        return -ENOMEM;
+    pl_table_visit(&cache->nodes, judge, &planning);
+    qsort(plan->verdicts, plan->count, sizeof(*plan->verdicts), most_deserving_first);
+
+    int64_t nodes = (int64_t)plan->count;
+    int64_t allowed = pl_min((nodes * policy->max_nodes_percent + 99) / 100, nodes - 1);
+    for (int64_t i = 0; i < allowed; i++)
+        plan->verdicts[i].wants_taint = plan->verdicts[i].is_short;
+    *ret = *plan;
+    return 0;
+}
+
+bool pl_has_disk_taint(const pl_json *taints)
+{
+    PL_JSON_FOREACH (taint, taints)
+        if (pl_json_string_is(taint, "key", PL_DISK_TAINT))
+            return true;
+    return false;
+}
+
+int pl_disk_taint_patch(const pl_json *taints, const char *version, bool tainted, char **ret)
+{
+    struct pl_json_builder json = { 0 };
+    pl_json_open_object(&json, NULL);
+    pl_json_open_object(&json, "metadata");
+    pl_json_add_string(&json, "resourceVersion", version);
+    pl_json_close(&json);
+    pl_json_open_object(&json, "spec");
+    pl_json_open_array(&json, "taints");
+    PL_JSON_FOREACH (taint, taints)
+        if (!pl_json_string_is(taint, "key", PL_DISK_TAINT))
+            pl_json_add_copy(&json, NULL, taint);
+    if (tainted) {
+        pl_json_open_object(&json, NULL);
+        pl_json_add_string(&json, "key", PL_DISK_TAINT);
+        pl_json_add_string(&json, "effect", "NoSchedule");
+    }
+    return pl_json_finish_text(&json, ret);
+}
