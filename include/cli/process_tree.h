@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "cli/watchdog.h"
+
 struct pl_process_tree {
+    struct pl_watchdog watchdog;
     char *cgroup; /* made for it beneath our own; NULL where we may not make one */
     pid_t first;
     bool first_ended;

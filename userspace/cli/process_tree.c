@@ -65,7 +65,8 @@ int pl_process_tree_prepare(struct pl_process_tree *tree)
     int r = pl_cgroup_make_child("plimsoll-run", &tree->cgroup);
     if (r < 0)
         pl_log(PL_LOG_DEBUG, r, "cannot make a cgroup");
-    return list_children(&tree->bystanders, &tree->bystander_count);
+    return pl_watchdog_start(tree->cgroup, &tree->watchdog)
+               ?: list_children(&tree->bystanders, &tree->bystander_count);
 }
 
 static int write_control(const struct pl_process_tree *tree, const char *name, const char *text)
@@ -146,6 +147,7 @@ void pl_process_tree_done(struct pl_process_tree *tree)
             break;
         }
     }
+    pl_watchdog_dismiss(&tree->watchdog);
     free(PL_MOVE(tree->cgroup));
     free(PL_MOVE(tree->bystanders));
     tree->bystander_count = 0;
