@@ -19,7 +19,9 @@ BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wconversion -Wno-unused-parameter -Werror \
 	-D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(shell uname -m)-linux-gnu
 BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=build/bpf/$(BPF_ARCH)/%.o)
-SKELETONS := build/skeletons/probes.skel.h
+# Each filesystem's probes are an object of their own, with a copy of the code that they share.
+BPF_COMMON := $(filter-out %/ext4.bpf.o $(addprefix build/bpf/$(BPF_ARCH)/,xfs%),$(BPF_OBJECTS))
+SKELETONS := build/skeletons/ext4.skel.h build/skeletons/xfs.skel.h
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -38,10 +40,10 @@ build/bpf/$(BPF_ARCH)/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(SKELETONS): $(BPF_OBJECTS)
+build/skeletons/%.skel.h: $(BPF_OBJECTS)
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen object $(@D)/probes.o $^
-	$(BPFTOOL) gen skeleton $(@D)/probes.o name pl_probes_bpf >$@
+	$(BPFTOOL) gen object $(@D)/$*.o $(BPF_COMMON) $(filter $(<D)/$*%,$^)
+	$(BPFTOOL) gen skeleton $(@D)/$*.o name pl_$*_bpf >$@
 
 clean:
 	rm -rf build

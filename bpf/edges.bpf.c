@@ -1,19 +1,9 @@
 /* No tracepoint names both an inode and the directory that it joins. The locks do: a task that
- * links or renames holds the directories' locks, and each directory has its own event first. So
- * the directories that a task last touched, if it still holds their locks, are where it is working.
+ * links or renames holds the directories' locks, and changes them first. So the directories that a
+ * task has just changed, if it still holds their locks, are where it is working.
  *
- * Whatever may have left a scope stops counting at once, and a rescan finds what has arrived. */
+ * Whatever may have left a scope stops being certain at once, and a rescan finds what is there. */
 #include "edges.h"
-
-static __always_inline void note_directory(const struct facts *facts, bool is_tracked)
-{
-    struct task_notes *noted = task_notes(is_tracked || facts->renaming);
-    if (!noted || noted->directories[0] == facts->address)
-        return;
-    for (int i = NOTED_DIRECTORIES - 1; i > 0; i--)
-        noted->directories[i] = noted->directories[i - 1];
-    noted->directories[0] = facts->address;
-}
 
 static __always_inline struct inode *if_still_locked(__u64 address)
 {
@@ -22,10 +12,9 @@ static __always_inline struct inode *if_still_locked(__u64 address)
 }
 
 /* The entry of the directory in which the current task is making or removing a name. */
-static __always_inline struct pl_inode_entry *working_directory(void)
+static __always_inline struct pl_inode_entry *working_directory(const struct facts *facts)
 {
-    struct task_notes *noted = task_notes(false);
-    struct inode *directory = noted ? if_still_locked(noted->directories[0]) : NULL;
+    struct inode *directory = if_still_locked(facts->directories[0]);
     return directory ? entry_of(directory, false) : NULL;
 }
 
@@ -47,8 +36,10 @@ static __always_inline struct pl_inode_entry *tmpfile_directory(const struct fac
 
 __noinline int edges_follow_birth(const struct facts *facts)
 {
-    struct pl_inode_entry *directory = working_directory();
-    if (!directory && facts && facts->links == 0)
+    if (!facts)
+        return false;
+    struct pl_inode_entry *directory = working_directory(facts);
+    if (!directory && facts->links == 0)
         directory = tmpfile_directory(facts);
     return directory && adopt_newborn(facts, directory);
 }
@@ -78,7 +69,7 @@ __noinline int edges_follow_links(const struct facts *facts, struct pl_inode_ent
             let_go(facts, scope);
         return 0;
     }
-    struct pl_inode_entry *directory = working_directory();
+    struct pl_inode_entry *directory = working_directory(facts);
     if (directory && directory->scope == entry->scope)
         return 0;
     ask_for_rescan(live_scope(directory));
@@ -114,8 +105,7 @@ static __always_inline bool is_below_a_parent(const struct facts *facts, __u32 s
 
 __noinline int edges_follow_rename(const struct facts *facts)
 {
-    struct task_notes *noted = task_notes(false);
-    if (!facts || !noted)
+    if (!facts)
         return 0;
 
     struct pl_inode_entry *entry = entry_for(facts);
@@ -126,16 +116,20 @@ __noinline int edges_follow_rename(const struct facts *facts)
 
     __u32 scope_id = scope ? entry->scope : 0;
     int crossings = 0;
-    for (int i = 0; i < NOTED_DIRECTORIES; i++)
-        crossings += edges_lies_elsewhere(noted->directories[i], scope_id);
+    for (int i = 0; i < OPERATION_DIRECTORIES; i++)
+        crossings += edges_lies_elsewhere(facts->directories[i], scope_id);
     if (!crossings || !scope || facts->links == 0)
         return 0;
 
-    if (!facts->is_directory)
-        ledger_forget(&facts->key);
-    else if (is_below_a_parent(facts, scope_id))
-        __sync_fetch_and_add(&scope->doubts_raised, 1);
-    ask_for_rescan(scope);
+    if (facts->is_directory && !is_below_a_parent(facts, scope_id)) {
+        ask_for_rescan(scope);
+        return 0;
+    }
+    scope->mover = bpf_get_current_task();
+    if (facts->is_directory)
+        raise_doubt(scope);
+    else
+        let_go(facts, scope);
     return 0;
 }
 
@@ -143,7 +137,7 @@ static __always_inline bool is_movable_root(const struct facts *facts,
                                             const struct pl_inode_entry *entry)
 {
     struct pl_scope_slot *scope = live_scope(entry);
-    return scope && !scope->sealed && scope->root_inode == facts->key.ino_low;
+    return scope && !scope->sealed && scope->root_inodes[0] == facts->key.ino_low;
 }
 
 /* A directory changes under its parent's lock only when it is removed or renamed, or when a rename
@@ -156,17 +150,17 @@ __noinline int edges_follow_root(const struct facts *facts, const struct pl_inod
 
     struct dentry *alias = first_alias((struct inode *)facts->address);
     __u64 parent = (__u64)BPF_CORE_READ(alias, d_parent, d_inode);
-    if (facts->links == 0)
+    if (facts->links == 0) {
         scope->root_removed = true;
-    else if (!facts->renaming && parent != facts->address && if_still_locked(parent))
-        __sync_fetch_and_add(&scope->doubts_raised, 1);
-    else
-        return 0;
-    ask_for_rescan(scope);
+        ask_for_rescan(scope);
+    } else if (parent != facts->address && if_still_locked(parent)) {
+        __sync_fetch_and_add(&scope->root_moves, 1);
+        raise_doubt(scope);
+    }
     return 0;
 }
 
-static __always_inline bool is_vouched_for(const struct pl_inode_entry *entry)
+static __always_inline bool was_found_by_scan(const struct pl_inode_entry *entry)
 {
     struct pl_scope_slot *scope = live_scope(entry);
     return scope && entry->charge.epoch == scope->epoch;
@@ -176,10 +170,13 @@ __noinline int edges_follow(const struct facts *facts, struct pl_inode_entry *en
 {
     if (!facts)
         return false;
-    if (!entry && facts->newborn && edges_follow_birth(facts))
-        return true;
+    if (!entry && facts->newborn)
+        return edges_follow_birth(facts);
 
-    bool adopting = (shared.scans_running || facts->links == 0) && !is_vouched_for(entry);
+    struct inode *inode = (struct inode *)facts->address;
+    bool adopting = globals.node.scanning
+                        ? !was_found_by_scan(entry)
+                        : !entry && may_be_orphan(facts, BPF_CORE_READ(inode, i_size));
     if (adopting) {
         adopt_touched(facts);
         entry = entry_for(facts);
@@ -188,12 +185,10 @@ __noinline int edges_follow(const struct facts *facts, struct pl_inode_entry *en
     if (facts->is_directory) {
         if (is_movable_root(facts, entry))
             edges_follow_root(facts, entry);
-        if (facts->locked)
-            note_directory(facts, entry != NULL);
     } else if (entry) {
         edges_follow_links(facts, entry);
     } else if (facts->locked && facts->links > 0 && !facts->renaming) {
-        ask_for_rescan(live_scope(working_directory()));
+        ask_for_rescan(live_scope(working_directory(facts)));
     }
     if (facts->renaming)
         edges_follow_rename(facts);

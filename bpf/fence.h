@@ -1,25 +1,17 @@
 #pragma once
 
-#include "maps.h"
+#include "ledger.h"
 
-enum growth {
-    GROWTH_DIRECTORY, /* never signals: the runtime makes mount points from inside the cgroup */
-    GROWTH_FILE,
-    GROWTH_INODES,
-};
+/* Compares the groups of an entry's scope with their thresholds, after a reading that it has just
+ * posted. Wakes userspace on what is possible, and stops the current task on what is certain. */
+int fence_check(const struct pl_inode_entry *entry, const struct reading *reading);
 
-/* Compares a gauge with its marks: wakes userspace, and stops the current task. Returns how far the
- * scope may grow before the gauge needs another look. */
-int fence_check_gauge(__u32 gauge_id, const struct pl_scope_slot *scope, enum growth growth);
+/* Remembers the current task as the one that last changed the scope. */
+int fence_name_writer(struct pl_scope_slot *scope);
 
-static __always_inline void fence_check(struct pl_scope_slot *scope, enum growth growth)
+static __always_inline void note_writer(struct pl_scope_slot *scope)
 {
-    __s64 bytes = scope->linked_bytes + scope->unlinked_bytes;
-    int room = PL_CHECK_STRIDE_BYTES;
-    for (int i = 0; i < PL_SLOT_GAUGES; i++) {
-        __u32 gauge_id = PL_ONCE(scope->gauges[i]);
-        int left = gauge_id ? fence_check_gauge(gauge_id, scope, growth) : room;
-        room = left < room ? left : room;
-    }
-    scope->check_above_bytes = bytes + room;
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (scope->writer.thread_group != (__u32)task->tgid && !(task->flags & PF_KTHREAD))
+        fence_name_writer(scope);
 }

@@ -13,15 +13,26 @@
 #define S_IFMT 0170000
 #define S_IFDIR 0040000
 #define S_IFREG 0100000
+#define S_IFCHR 0020000
 #define SIGKILL 9
+#define PF_KTHREAD 0x00200000
+#define SB_LAZYTIME (1 << 25)
 #define RWSEM_WRITER_LOCKED 1
 #define LOCK_OWNER_FLAGS 7UL
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
     __s64 counter;
 } atomic64_t;
+
+struct list_head {
+    struct list_head *next;
+};
 
 struct rw_semaphore {
     atomic64_t count;
@@ -46,7 +57,10 @@ struct hlist_bl_node {
 
 struct super_block {
     __u32 s_dev;
+    __u32 s_time_gran;
+    unsigned long s_flags;
     unsigned long s_magic;
+    struct dentry *s_root;
     void *s_fs_info;
     struct mutex s_vfs_rename_mutex;
 };
@@ -59,14 +73,17 @@ struct inode {
     unsigned long i_ino;
     __s64 i_size;
     __u64 i_blocks;
+    atomic_t i_count;
     struct super_block *i_sb;
     struct rw_semaphore i_rwsem;
+    struct list_head i_sb_list;
     struct hlist_head i_dentry;
 };
 
 struct dentry {
     struct dentry *d_parent;
     struct inode *d_inode;
+    struct super_block *d_sb;
     struct hlist_bl_node d_hash;
     struct hlist_node d_alias;
 };
@@ -84,6 +101,11 @@ struct path {
 
 struct file {
     struct path f_path;
+    void *private_data;
+};
+
+struct fs_struct {
+    struct path root;
 };
 
 struct fdtable {
@@ -145,11 +167,29 @@ struct pid {
 };
 
 struct task_struct {
+    unsigned int flags;
+    int tgid;
+    struct fs_struct *fs;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct files_struct *files;
     struct nameidata *nameidata;
     struct css_set *cgroups;
+};
+
+struct bpf_prog {
+    void *stats;
+};
+
+typedef struct {
+} u64_stats_t;
+
+struct bpf_prog_stats {
+    u64_stats_t misses;
+};
+
+struct bpf_array {
+    void *pptrs[0];
 };
 
 struct pt_regs {
@@ -204,6 +244,30 @@ struct xfs_inode___mrlock {
     } i_lock;
 };
 
+struct xfs_bmbt_irec {
+    __u64 br_startoff;
+    __u64 br_startblock;
+    __u64 br_blockcount;
+};
+
+struct xfs_mount {
+    struct super_block *m_super;
+};
+
+struct xfs_trans {
+    struct xfs_mount *t_mountp;
+    struct list_head t_items;
+};
+
+struct xfs_log_item {
+    struct list_head li_trans;
+    unsigned int li_type;
+};
+
+struct xfs_inode_log_item {
+    struct xfs_inode *ili_inode;
+};
+
 #pragma clang attribute pop
 
 enum cgroup_subsys_id {
@@ -224,9 +288,33 @@ static __always_inline __u64 read_word(const void *address)
     return word;
 }
 
+/* Keeps earlier loads before later ones. x86 does so by itself; elsewhere an exchange does. */
+static __always_inline void order_loads(void)
+{
+#if !defined(__TARGET_ARCH_x86)
+    volatile __u64 word = 0;
+    __sync_lock_test_and_set(&word, 0);
+#endif
+    barrier();
+}
+
 static __always_inline struct task_struct *current_task(void)
 {
     return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline bool current_is_kernel_thread(void)
+{
+    return bpf_get_current_task_btf()->flags & PF_KTHREAD;
+}
+
+static __always_inline struct file *file_of_descriptor(__u32 fd)
+{
+    struct task_struct *task = current_task();
+    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    if (fd >= BPF_CORE_READ(table, max_fds))
+        return NULL;
+    return (struct file *)read_word(BPF_CORE_READ(table, fd) + fd);
 }
 
 static __always_inline bool owner_is_current(__s64 owner)
@@ -243,6 +331,18 @@ static __always_inline bool inode_is_locked_by_current(struct inode *inode, bool
 {
     return inode_is_locked(inode, direct) &&
            owner_is_current(FIELD(direct, inode, i_rwsem.owner.counter));
+}
+
+/* An inode leaves its filesystem's list as its eviction begins, and stays off it once freed. */
+static __always_inline bool inode_is_cached(struct inode *inode)
+{
+    return BPF_CORE_READ(inode, i_sb_list.next) != &inode->i_sb_list;
+}
+
+/* Its last name and its last holder have gone, and its blocks are being freed. */
+static __always_inline bool inode_is_dying(struct inode *inode, bool direct)
+{
+    return FIELD(direct, inode, i_nlink) == 0 && FIELD(direct, inode, i_count.counter) == 0;
 }
 
 static __always_inline struct dentry *first_alias(struct inode *inode)
@@ -265,20 +365,20 @@ static __always_inline struct dentry *upper_dentry(struct inode *inode)
     return BPF_CORE_READ(overlay, __upperdentry);
 }
 
-static __always_inline void *fork_root(struct xfs_ifork *fork, bool direct)
+static __always_inline void *fork_root(struct xfs_ifork *fork)
 {
     if (bpf_core_field_exists(fork->if_data))
-        return FIELD(direct, fork, if_data);
+        return BPF_CORE_READ(fork, if_data);
     struct xfs_ifork___union *old = (void *)fork;
-    return FIELD(direct, old, if_u1.if_root);
+    return BPF_CORE_READ(old, if_u1.if_root);
 }
 
-static __always_inline bool xfs_extents_are_locked(struct xfs_inode *ip, bool direct)
+static __always_inline bool xfs_extents_are_locked(struct xfs_inode *ip)
 {
     if (bpf_core_field_exists(ip->i_lock.count))
-        return FIELD(direct, ip, i_lock.count.counter) & RWSEM_WRITER_LOCKED;
+        return BPF_CORE_READ(ip, i_lock.count.counter) & RWSEM_WRITER_LOCKED;
     struct xfs_inode___mrlock *old = (void *)ip;
-    return FIELD(direct, old, i_lock.mr_lock.count.counter) & RWSEM_WRITER_LOCKED;
+    return BPF_CORE_READ(old, i_lock.mr_lock.count.counter) & RWSEM_WRITER_LOCKED;
 }
 
 /* The range that the current task passed to fallocate(2), if that is the call it is in. The helper

@@ -1,23 +1,64 @@
 #include "ledger.h"
 
-#include "fence.h"
-
-#define SECTOR_SHIFT 9
-#define SECTORS_MAX ((1ULL << 40) - 1)
+/* Each lost swap means that another task has just won one, so a few attempts are plenty. */
+#define SWAP_ATTEMPTS 8
+#define SUM_ATTEMPTS 32
 
 char LICENSE[] SEC("license") = "GPL";
 
-struct pl_shared shared;
-
-static __always_inline __s64 bytes_of(union pl_charge charge, bool unlinked)
-{
-    return charge.unlinked == unlinked ? pl_charge_bytes(charge) : 0;
-}
+struct pl_globals globals;
 
 static __always_inline void add(__s64 *counter, __s64 amount)
 {
     if (amount)
         __sync_fetch_and_add(counter, amount);
+}
+
+/* A sum of an earlier era starts again from 0. An amount of an earlier era is dropped. */
+__noinline int ledger_add_certain(struct pl_scope_slot *scope, bool of_inodes, __u32 era,
+                                  __s64 amount)
+{
+    if (!scope)
+        return 0;
+    pl_era_sum *sum = of_inodes ? &scope->certain_inodes : &scope->certain_kib;
+
+    for (int attempt = 0; attempt < SUM_ATTEMPTS; attempt++) {
+        pl_era_sum old = PL_ONCE(*sum);
+        order_loads();
+        if (era_of(scope) != era)
+            return 0;
+        pl_era_sum base = ((__u32)old ^ era) & PL_SUM_ERA_MASK ? era & PL_SUM_ERA_MASK : old;
+        if (__sync_val_compare_and_swap(sum, old, base + ((__u64)amount << PL_SUM_ERA_BITS)) == old)
+            return 0;
+    }
+    count_failure();
+    raise_doubt(scope);
+    return 0;
+}
+
+static __always_inline void add_certain(struct pl_scope_slot *scope, __u32 era, __s64 kib,
+                                        __s64 inode_count)
+{
+    if (kib)
+        ledger_add_certain(scope, false, era, kib);
+    if (inode_count)
+        ledger_add_certain(scope, true, era, inode_count);
+}
+
+/* No event tells when an unlinked file's last holder lets go, so none is certain here. */
+static __always_inline bool is_certain(union pl_charge charge, __u32 era)
+{
+    return is_of_era(charge, era) && !charge.unlinked && !charge.retired && !charge.weightless;
+}
+
+static __always_inline __s64 certain_kib(union pl_charge charge, __u32 era)
+{
+    return is_certain(charge, era) ? (__s64)charge.kib : 0;
+}
+
+static __always_inline __s64 bytes_if(union pl_charge charge, bool unlinked)
+{
+    return charge.unlinked == unlinked ? pl_charge_bytes(charge) : 0;
 }
 
 static __always_inline __s64 if_negative(__s64 change)
@@ -26,9 +67,9 @@ static __always_inline __s64 if_negative(__s64 change)
 }
 
 /* Adds or removes all of a charge but its bytes. */
-static __always_inline void count_entry(struct pl_scope_slot *scope, __u64 word, __s64 sign)
+static __always_inline void count_entry(struct pl_scope_slot *scope, union pl_charge charge,
+                                        __s64 sign)
 {
-    union pl_charge charge = { word };
     if (charge.retired)
         return;
     add(charge.epoch ? &scope->entries[1] : &scope->entries[0], sign);
@@ -36,199 +77,136 @@ static __always_inline void count_entry(struct pl_scope_slot *scope, __u64 word,
         add(charge.epoch ? &scope->unlisted[1] : &scope->unlisted[0], sign);
 }
 
-/* Counters fall before the swap and rise after it. However long a task stalls in between, they stay
- * at or below the sum of the entries, and the fence cannot act on space that is already free. */
+/* The certain sums fall before the swap and rise after it. However long a task stalls in between,
+ * they stay at or below the sum of the entries, and the fence cannot act on space that is free.
+ * `era` must have been loaded after `from`. */
 static __always_inline bool swap(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
-                                 union pl_charge from, union pl_charge to)
+                                 union pl_charge from, union pl_charge to, __u32 era)
 {
-    __s64 linked = bytes_of(to, false) - bytes_of(from, false);
-    __s64 unlinked = bytes_of(to, true) - bytes_of(from, true);
+    __s64 kib = certain_kib(to, era) - certain_kib(from, era);
+    __s64 count = (__s64)is_certain(to, era) - (__s64)is_certain(from, era);
 
     to.sequence++;
-    add(&scope->linked_bytes, if_negative(linked));
-    add(&scope->unlinked_bytes, if_negative(unlinked));
+    add_certain(scope, era, if_negative(kib), if_negative(count));
     bool won = __sync_val_compare_and_swap(&entry->charge.word, from.word, to.word) == from.word;
-    if (won && linked < 0 && unlinked > 0 && PL_ONCE(scope->visited))
-        add(&scope->excused_bytes, unlinked);
-    if (won && to.unlinked > from.unlinked && PL_ONCE(scope->visited))
-        __sync_fetch_and_add(&scope->excused_inodes, 1);
-    add(&scope->linked_bytes, (won ? linked : 0) - if_negative(linked));
-    add(&scope->unlinked_bytes, (won ? unlinked : 0) - if_negative(unlinked));
-
-    if (won && (from.word ^ to.word) & CHARGE_BITS(.epoch = 1, .unlisted = 1, .retired = 1)) {
-        count_entry(scope, to.word, +1);
-        count_entry(scope, from.word, -1);
-    }
-    return won;
-}
-
-static __always_inline void after_shrinking(struct pl_scope_slot *scope)
-{
-    __s64 next_check = scope->linked_bytes + scope->unlinked_bytes + PL_CHECK_STRIDE_BYTES;
-    if (scope->check_above_bytes > next_check)
-        scope->check_above_bytes = next_check;
-}
-
-/* The kernel itself can hold a deleted file for a while: a sync by anyone on the node does, until
- * its I/O ends. That is not the tenant's doing, and no event marks it. So large unlinked files are
- * remembered, and dropped as soon as they are seen to have no dentry, and thus no open file. */
-#define WATCHED_SECTORS_MIN 256
-
-/* 0 if the address is no longer that of a tracked, unlinked inode. */
-__noinline int ledger_unlinked_sectors(__u64 address)
-{
-    struct pl_inode_entry *entry = address ? entry_of((struct inode *)address, false) : NULL;
-    if (!entry || !entry->charge.unlinked)
-        return 0;
-    return entry->charge.sectors < __INT_MAX__ ? (int)entry->charge.sectors : __INT_MAX__;
-}
-
-/* Takes the place of a file that is gone, or else of the smallest, if that is smaller. */
-__noinline int ledger_watch(__u32 tenant_id, __u64 address)
-{
-    struct pl_tenant_slot *tenant = tenant_slot(tenant_id);
-    if (!tenant)
-        return 0;
-    for (int i = 0; i < PL_WATCHED_FILES; i++)
-        if (tenant->watched[i] == address)
-            return 0;
-
-    int least = ledger_unlinked_sectors(address);
-    __u64 *smallest = NULL;
-    for (int i = 0; i < PL_WATCHED_FILES; i++) {
-        __u64 *place = &tenant->watched[i], present = PL_ONCE(*place);
-        int sectors = ledger_unlinked_sectors(present);
-        if (sectors == 0 && __sync_val_compare_and_swap(place, present, address) == present)
-            return 0;
-        if (sectors > 0 && sectors < least) {
-            least = sectors;
-            smallest = place;
-        }
-    }
-    if (smallest)
-        *smallest = address;
-    return 0;
-}
-
-static __always_inline bool should_watch(union pl_charge from, union pl_charge to)
-{
-    bool gained_a_bit = ((__u64)to.sectors ^ from.sectors) > from.sectors;
-    return to.unlinked && to.sectors >= WATCHED_SECTORS_MIN && (!from.unlinked || gained_a_bit);
-}
-
-__noinline int ledger_drop_if_closed(__u64 *place)
-{
-    __u64 address = place ? PL_ONCE(*place) : 0;
-    if (!address)
-        return 0;
-    struct inode *inode = (struct inode *)address;
-    struct pl_inode_entry *entry = entry_of(inode, false);
-    bool is_unlinked = entry && entry->charge.unlinked;
-    if (is_unlinked && first_alias(inode))
-        return 0;
-
-    struct pl_inode_key key = key_of(inode, false);
-    __sync_val_compare_and_swap(place, address, 0);
-    return is_unlinked ? ledger_forget(&key) : 0;
-}
-
-static __always_inline void record_peak(struct pl_scope_slot *scope)
-{
-    struct pl_slot_figures figures = pl_slot_figures(scope, &shared);
-    if (figures.linked_bytes + figures.unlinked_bytes > scope->peak_bytes)
-        scope->peak_bytes = figures.linked_bytes + figures.unlinked_bytes;
-}
-
-static __always_inline void after_growing(struct pl_scope_slot *scope, __u32 flags)
-{
-    if (scope->linked_bytes + scope->unlinked_bytes <= scope->check_above_bytes) {
-        if (scope->unlinked_bytes == 0)
-            record_peak(scope);
-        return;
-    }
-    struct pl_tenant_slot *tenant = tenant_slot(scope->tenant);
-    for (int i = 0; tenant && i < PL_WATCHED_FILES; i++)
-        if (tenant->watched[i])
-            ledger_drop_if_closed(&tenant->watched[i]);
-    record_peak(scope);
-    fence_check(scope, flags & READING_DIRECTORY ? GROWTH_DIRECTORY : GROWTH_FILE);
-}
-
-static __always_inline void check_inodes(struct pl_scope_slot *scope)
-{
-    __s32 checked = scope->checked_inodes;
-    scope->checked_inodes = (__s32)scope->inodes;
-    if (scope->inodes > checked)
-        fence_check(scope, GROWTH_INODES);
-}
-
-__noinline int ledger_post(struct pl_inode_entry *entry, const struct reading *reading)
-{
-    if (!entry || !reading)
-        return true;
-    union pl_charge from = { reading->seen }, to = from;
-    __u32 flags = reading->flags;
-    if (from.retired)
-        return true;
-    struct pl_scope_slot *scope = scope_slot(entry->scope);
-    if (!scope)
-        return true;
-
-    __u64 sectors = from.weightless ? 0 : reading->bytes >> SECTOR_SHIFT;
-    __u64 ceiling = flags & READING_UNSETTLED ? from.sectors : SECTORS_MAX;
-    to.sectors = (sectors < ceiling ? sectors : ceiling) & SECTORS_MAX;
-    to.unlinked = (flags & READING_UNLINKED) != 0;
-    if (to.unlinked)
-        to.unlisted = false;
-    if (flags & READING_UNSETTLED && to.word == from.word)
-        return true;
-
-    if (!swap(entry, scope, from, to))
+    add_certain(scope, era, (won ? kib : 0) - if_negative(kib),
+                (won ? count : 0) - if_negative(count));
+    if (!won)
         return false;
-    if (should_watch(from, to))
-        ledger_watch(scope->tenant, reading->address);
-    if (scope->has_inode_marks)
-        check_inodes(scope);
-    if (to.sectors < from.sectors)
-        after_shrinking(scope);
-    if (!to.unlinked && from.unlinked)
-        scope->check_above_bytes = 0;
-    if (to.sectors > from.sectors || to.unlinked < from.unlinked)
-        after_growing(scope, flags);
+
+    add(&scope->linked_bytes, bytes_if(to, false) - bytes_if(from, false));
+    add(&scope->unlinked_bytes, bytes_if(to, true) - bytes_if(from, true));
+    if ((from.word ^ to.word) & CHARGE_BITS(.epoch = 1, .unlisted = 1, .retired = 1)) {
+        count_entry(scope, to, +1);
+        count_entry(scope, from, -1);
+    }
     return true;
 }
 
-static __always_inline void count_failure(struct pl_scope_slot *scope)
+static __always_inline void set_unexplained(struct pl_inode_entry *entry,
+                                            struct pl_scope_slot *scope, __u64 bytes)
 {
-    __sync_fetch_and_add(&shared.failed_updates, 1);
-    ask_for_rescan(scope);
+    __u32 kib = bytes >> 10 > __UINT32_MAX__ ? __UINT32_MAX__ : (__u32)(bytes >> 10);
+    if (entry->unexplained_kib != kib)
+        add(&scope->unexplained_bytes,
+            ((__s64)kib - __sync_lock_test_and_set(&entry->unexplained_kib, kib)) * 1024);
 }
 
-__noinline int ledger_give_up(const struct pl_inode_entry *entry)
+/* An event that may have freed space, and cannot tell how much, leaves the old size in doubt. */
+static __always_inline union pl_charge charge_after(const struct reading *reading)
 {
-    count_failure(live_scope(entry));
+    union pl_charge charge = { reading->seen };
+    bool has_size = !(reading->flags & READING_UNSETTLED);
+    bool is_sure = has_size && reading->flags & READING_IN_SCOPE;
+    __u64 kib = charge.weightless ? 0 : reading->bytes >> 10;
+
+    if (has_size)
+        charge.kib = (kib < PL_CHARGE_KIB_MAX ? kib : PL_CHARGE_KIB_MAX) & PL_CHARGE_KIB_MAX;
+    if (has_size || reading->flags & READING_MAY_SHRINK)
+        charge.era = (reading->era - !is_sure) & PL_CHARGE_ERA_MASK;
+    charge.unlinked = (reading->flags & READING_UNLINKED) != 0;
+    if (charge.unlinked)
+        charge.unlisted = false;
+    return charge;
+}
+
+/* Says in the reading whether the scope's thresholds need a look. */
+__noinline int ledger_flag_growth(struct pl_scope_slot *scope, struct reading *reading)
+{
+    if (!scope || !reading)
+        return 0;
+    __s64 level = scope_level(scope);
+    if (level > scope->check_above)
+        reading->flags |= READING_GREW;
+    else if (scope->check_above > level + CHECK_STRIDE)
+        scope->check_above = level + CHECK_STRIDE;
     return 0;
 }
 
-static __always_inline bool set_bits(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
-                                     __u64 mask, __u64 bits)
+static __always_inline bool has_gained_inodes(struct pl_scope_slot *scope)
 {
-    for (int attempt = 0; attempt < POST_ATTEMPTS; attempt++) {
-        union pl_charge from = { PL_ONCE(entry->charge.word) };
-        union pl_charge to = { (from.word & ~mask) | (bits & mask) };
-        if (from.retired)
-            return false;
-        if (to.word == from.word || swap(entry, scope, from, to))
-            return true;
+    __s32 checked = scope->checked_inodes;
+    scope->checked_inodes = (__s32)scope->inodes;
+    return scope->inodes > checked;
+}
+
+__noinline int ledger_post(struct pl_inode_entry *entry, struct reading *reading)
+{
+    struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
+    if (!scope || !reading)
+        return true;
+    union pl_charge from = { reading->seen }, to = charge_after(reading);
+    if (from.retired)
+        return true;
+    if (!swap(entry, scope, from, to, reading->era))
+        return false;
+
+    bool has_size = !(reading->flags & READING_UNSETTLED);
+    bool explained = !reading->unexplained_bytes && !entry->unexplained_kib;
+    if (has_size && !explained)
+        set_unexplained(entry, scope, reading->unexplained_bytes);
+    if (to.unlinked > from.unlinked)
+        reading->flags |= READING_JUST_UNLINKED;
+    if (scope->has_inode_thresholds && (has_gained_inodes(scope) || to.era != from.era))
+        reading->flags |= READING_NEW_INODE;
+    if (to.word != from.word || !explained)
+        ledger_flag_growth(scope, reading);
+    /* Only the holder can make an unlinked file certain, whoever has posted its size. */
+    if (to.unlinked && to.kib >= CHECK_STRIDE >> 10 && reading->flags & READING_EVENT)
+        reading->flags |= READING_GREW;
+    return true;
+}
+
+__noinline int ledger_try_flags(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
+                                __u64 mask, __u64 bits)
+{
+    if (!entry || !scope)
+        return -ENOENT;
+    union pl_charge from = { PL_ONCE(entry->charge.word) };
+    union pl_charge to = { (from.word & ~mask) | (bits & mask) };
+    order_loads();
+    if (from.retired)
+        return -ENOENT;
+    return to.word == from.word || swap(entry, scope, from, to, era_of(scope)) ? 0 : -EAGAIN;
+}
+
+static __always_inline bool set_flags(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
+                                      __u64 mask, __u64 bits)
+{
+    for (int attempt = 0; attempt < SWAP_ATTEMPTS; attempt++) {
+        int r = ledger_try_flags(entry, scope, mask, bits);
+        if (r != -EAGAIN)
+            return r == 0;
     }
-    count_failure(scope);
+    count_failure();
+    raise_doubt(scope);
     return false;
 }
 
 __noinline int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits)
 {
     struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
-    return scope && set_bits(entry, scope, mask, bits);
+    return scope && set_flags(entry, scope, mask, bits);
 }
 
 __noinline int ledger_forget(const struct pl_inode_key *inode_key)
@@ -238,17 +216,21 @@ __noinline int ledger_forget(const struct pl_inode_key *inode_key)
     struct pl_inode_key key = *inode_key;
     struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &key);
     struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
-    if (!scope)
+    __u64 retired = CHARGE_BITS(.retired = 1);
+    if (!scope ||
+        !set_flags(entry, scope, retired | CHARGE_BITS(.kib = PL_CHARGE_KIB_MAX), retired))
         return 0;
 
-    __u64 retired = CHARGE_BITS(.retired = 1);
-    if (!set_bits(entry, scope, retired | CHARGE_BITS(.sectors = SECTORS_MAX), retired))
-        return 0;
+    set_unexplained(entry, scope, 0);
     if (!entry->charge.weightless)
         add(&scope->inodes, -1);
     scope->checked_inodes = 0;
     bpf_map_delete_elem(&inodes, &key);
-    after_shrinking(scope);
+
+    __s64 next_check = scope->linked_bytes + scope->unlinked_bytes + CHECK_STRIDE;
+    next_check += pl_era_sum_in(scope->certain_kib, era_of(scope)) * 1024;
+    if (scope->check_above > next_check)
+        scope->check_above = next_check;
 
     struct pl_tenant_slot *tenant = tenant_slot(scope->tenant);
     if (tenant)
@@ -256,76 +238,44 @@ __noinline int ledger_forget(const struct pl_inode_key *inode_key)
     return 0;
 }
 
-/* Another task may have inserted this very inode first; anything else in its place is left over. */
-static __always_inline bool is_left_over(const struct facts *facts, __u32 scope_id)
+__noinline int ledger_try_insert(const struct facts *facts, __u32 scope_id, __u64 charge)
 {
-    struct pl_inode_entry *entry = entry_for(facts);
-    return !entry || entry->scope != scope_id;
-}
-
-__noinline int ledger_insert(const struct facts *facts, const struct placement *placement)
-{
-    struct pl_scope_slot *scope = placement ? scope_slot(placement->scope_id) : NULL;
+    struct pl_scope_slot *scope = scope_slot(scope_id);
     struct pl_tenant_slot *tenant = scope ? tenant_slot(scope->tenant) : NULL;
     if (!facts || !tenant)
-        return false;
+        return -ENOENT;
     if (tenant->entries >= tenant->max_entries) {
         scope->out_of_entries = true;
         wake_userspace();
-        return false;
+        return -ENOSPC;
     }
 
     struct pl_inode_entry entry = {
-        .charge = placement->charge,
+        .charge = { charge },
+        .address = facts->address,
         .generation = facts->generation,
-        .scope = (__u16)placement->scope_id,
+        .scope = (__u16)scope_id,
         .links = (__u8)facts->links,
         .history_unknown = !facts->newborn,
+        .is_directory = facts->is_directory,
     };
+    entry.charge.unlinked = facts->links == 0;
     /* Entries are recycled at once: a late swap meant for the last one must not match. */
-    entry.charge.sequence = facts->generation & 0x3ffff;
+    entry.charge.sequence = facts->generation & PL_CHARGE_SEQUENCE_MASK;
 
     struct pl_inode_key key = facts->key;
     long error = bpf_map_update_elem(&inodes, &key, &entry, BPF_NOEXIST);
-    if (error == -EEXIST) {
-        if (!is_left_over(facts, placement->scope_id))
-            return true;
-        ledger_forget(&facts->key);
-        error = bpf_map_update_elem(&inodes, &key, &entry, BPF_NOEXIST);
+    if (error && error != -EEXIST) {
+        count_failure();
+        ask_for_rescan(scope);
     }
-    if (error) {
-        count_failure(scope);
-        return false;
-    }
+    if (error)
+        return (int)error;
 
+    __u32 era = era_of(scope);
     add(&tenant->entries, +1);
-    count_entry(scope, entry.charge.word, +1);
-    if (!entry.charge.weightless)
-        add(&scope->inodes, +1);
-    return true;
-}
-
-/* Drops an entry that its scope's last scan did not find, or whose scope is gone. */
-__noinline int ledger_sweep_one(__u64 key_address, bool keep_unlinked)
-{
-    struct pl_inode_key key;
-    if (bpf_probe_read_user(&key, sizeof(key), (void *)key_address) < 0)
-        return 0;
-
-    struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &key);
-    struct pl_scope_slot *scope = live_scope(entry);
-    if (!entry || (scope && entry->charge.epoch == scope->epoch))
-        return 0;
-    if (scope && keep_unlinked && entry->charge.unlinked)
-        return ledger_set_flags(entry, CHARGE_BITS(.epoch = 1),
-                                CHARGE_BITS(.epoch = scope->epoch & 1));
-    return ledger_forget(&key);
-}
-
-SEC("raw_tp")
-int sweep(struct pl_batch *batch)
-{
-    for (__u64 i = 0; i < PL_BATCH_MAX && i < batch->count; i++)
-        ledger_sweep_one(batch->items + i * sizeof(struct pl_inode_key), batch->keep_unlinked);
+    count_entry(scope, entry.charge, +1);
+    add(&scope->inodes, !entry.charge.weightless);
+    add_certain(scope, era, 0, is_certain(entry.charge, era));
     return 0;
 }

@@ -3,32 +3,54 @@
 
 #include "maps.h"
 
-/* Each lost swap means that another task has just posted, so a few attempts are plenty. */
-#define POST_ATTEMPTS 8
+/* A rename locks two parents, and at times what it moves and what it replaces. */
+#define OPERATION_DIRECTORIES 4
 
-/* An inode, as one event saw it. */
+/* An inode, as one event saw it. No struct that a global function takes may have hidden padding:
+ * older verifiers refuse stack that was never written. */
 struct facts {
     __u64 address;
+    /* Those that the current task has just changed, latest first. They may be stale pointers. */
+    __u64 directories[OPERATION_DIRECTORIES];
     struct pl_inode_key key;
     __u32 generation;
     __u32 links;
     bool is_directory;
     bool locked;   /* by the current task, as for a link, an unlink or a buffered write */
     bool renaming; /* the current task is in a rename between directories of its filesystem */
-    bool newborn;  /* XFS: still being created */
+    bool newborn;  /* still being created */
 };
-
-/* Where and how a new entry goes. */
-struct placement {
-    __u32 scope_id;
-    union pl_charge charge;
-};
+_Static_assert(sizeof(struct facts) == 8 + 32 + 12 + 4 + 4 + 4, "no padding");
 
 enum reading_flags {
-    READING_UNLINKED = 1,
-    READING_DIRECTORY = 2,
-    READING_UNSETTLED = 4, /* taken in mid-change: it may lower a charge, but not raise it */
+    /* Why it is taken. */
+    READING_EVENT = 1 << 0,      /* the current task is changing the inode */
+    READING_MAY_SHRINK = 1 << 1, /* and may have freed some of it */
+    READING_CONSISTENT = 1 << 2, /* and holds its lock, at a moment when its figures add up */
+    READING_CAUSES = READING_EVENT | READING_MAY_SHRINK | READING_CONSISTENT,
+
+    /* What it found. */
+    READING_IN_SCOPE = 1 << 3, /* as of its era */
+    READING_UNLINKED = 1 << 4,
+    READING_DIRECTORY = 1 << 5,
+    READING_UNSETTLED = 1 << 6, /* taken in mid-change, so it has no size */
+
+    /* What came of posting it. */
+    READING_GREW = 1 << 7, /* by enough for a look at the thresholds */
+    READING_NEW_INODE = 1 << 8,
+    READING_JUST_UNLINKED = 1 << 9,
 };
+
+struct reading {
+    __u64 name;       /* a dentry of the inode, or 0 for any */
+    __u64 size_floor; /* XFS: stands in for i_size, which lags inside a write */
+    __u64 seen;       /* the charge before the inode was read */
+    __u64 bytes;
+    __u64 unexplained_bytes;
+    __u32 era;
+    __u32 flags;
+};
+_Static_assert(sizeof(struct reading) == 5 * 8 + 4 + 4, "no padding");
 
 static __always_inline struct pl_inode_key key_of(struct inode *inode, bool direct)
 {
@@ -53,11 +75,16 @@ static __always_inline void identify(struct facts *facts, struct inode *inode, b
     };
 }
 
-static __always_inline struct pl_inode_entry *entry_for(const struct facts *facts)
+static __always_inline struct pl_inode_entry *entry_at(const struct pl_inode_key *inode_key)
 {
     /* Before 6.2, a key must be on the stack. */
-    struct pl_inode_key key = facts->key;
-    struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &key);
+    struct pl_inode_key key = *inode_key;
+    return bpf_map_lookup_elem(&inodes, &key);
+}
+
+static __always_inline struct pl_inode_entry *entry_for(const struct facts *facts)
+{
+    struct pl_inode_entry *entry = entry_at(&facts->key);
     return entry && entry->generation == facts->generation ? entry : NULL;
 }
 
@@ -75,34 +102,42 @@ static __always_inline struct pl_scope_slot *live_scope(const struct pl_inode_en
     return scope && scope->live ? scope : NULL;
 }
 
-static __always_inline __u32 reading_flags(struct inode *inode, bool direct, bool settled)
+static __always_inline bool is_of_era(union pl_charge charge, __u32 era)
 {
-    return (FIELD(direct, inode, i_nlink) ? 0 : READING_UNLINKED) |
-           (is_directory(inode, direct) ? READING_DIRECTORY : 0) |
-           (settled ? 0 : READING_UNSETTLED);
+    return charge.era == (era & PL_CHARGE_ERA_MASK);
 }
 
-/* Records a size. Load `seen` from the entry first and read the inode after: if another task has
- * posted since, the reading may be stale, and this returns false. */
-struct reading {
-    __u64 address; /* of the inode */
-    __u64 seen;
-    __u64 bytes;
-    __u32 flags;
-};
-int ledger_post(struct pl_inode_entry *entry, const struct reading *reading);
-int ledger_give_up(const struct pl_inode_entry *entry);
+/* Records a reading. If another task has posted since `seen` was loaded, the reading may be stale,
+ * and this returns false. */
+int ledger_post(struct pl_inode_entry *entry, struct reading *reading);
 
-/* Replaces whatever entry has the same key. The new one is empty until its first post. */
-int ledger_insert(const struct facts *facts, const struct placement *placement);
+int ledger_try_insert(const struct facts *facts, __u32 scope_id, __u64 charge);
 /* Gives the bits of `mask` in the entry's charge the values that they have in `bits`. */
 int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits);
 int ledger_forget(const struct pl_inode_key *inode_key);
 
-static __always_inline void count_correction(const struct pl_inode_entry *entry, __u64 before)
+/* Another task may have inserted this very inode first; anything else under its key is left over,
+ * and is replaced. The new entry is empty until its first post. */
+static __always_inline bool ledger_insert(const struct facts *facts, __u32 scope_id, __u64 charge)
 {
-    __s64 change = pl_charge_bytes(entry->charge) - pl_charge_bytes((union pl_charge){ before });
-    shared.corrected_bytes += change < 0 ? -change : change;
+    int r = ledger_try_insert(facts, scope_id, charge);
+    if (r != -EEXIST)
+        return r == 0;
+    struct pl_inode_entry *entry = entry_for(facts);
+    if (entry && entry->scope == scope_id)
+        return true;
+    ledger_forget(&facts->key);
+    return ledger_try_insert(facts, scope_id, charge) == 0;
 }
 
 #define CHARGE_BITS(...) (((union pl_charge){ __VA_ARGS__ }).word)
+
+/* Thresholds are looked at when this passes `check_above`. It rises with either bound. */
+static __always_inline __s64 scope_level(const struct pl_scope_slot *scope)
+{
+    return scope->linked_bytes + scope->unlinked_bytes + scope->unexplained_bytes +
+           pl_era_sum_in(scope->certain_kib, era_of(scope)) * 1024;
+}
+
+/* The most that the level rises between two looks. */
+#define CHECK_STRIDE (128 << 10)

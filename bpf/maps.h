@@ -1,4 +1,5 @@
-/* Weak, so that the linker merges each file's copy. Userspace sets the sizes. */
+/* Weak, so that the linker merges each file's copy. Userspace sets the sizes, and hands the same
+ * maps to the probes of every filesystem. */
 #pragma once
 
 #include "kernel.h"
@@ -13,8 +14,14 @@
         __type(value, slot_type);                                                                  \
     }
 
+#define RING(bytes)                                                                                \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_RINGBUF);                                                        \
+        __uint(max_entries, bytes);                                                                \
+    }
+
 SLOT_ARRAY(struct pl_scope_slot) scopes __weak SEC(".maps");
-SLOT_ARRAY(struct pl_gauge_slot) gauges __weak SEC(".maps");
+SLOT_ARRAY(struct pl_group_slot) groups __weak SEC(".maps");
 SLOT_ARRAY(struct pl_tenant_slot) tenants __weak SEC(".maps");
 
 struct {
@@ -25,29 +32,13 @@ struct {
     __type(value, struct pl_inode_entry);
 } inodes __weak SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 4096);
-} wakeups __weak SEC(".maps");
+/* Maps hold the truth. These two only say "look": to the meter's caller, and to the settler. */
+RING(4096) wakeups __weak SEC(".maps");
+RING(4096) alerts __weak SEC(".maps");
+/* The keys of inodes for the settler to read again. */
+RING(512 << 10) written __weak SEC(".maps");
 
-/* A rename locks two parents, and at times what it moves and what it replaces. */
-#define NOTED_DIRECTORIES 4
-
-/* What a task's earlier events say about its later ones. The pointers may be stale: they are only
- * compared, or read through a helper. */
-struct task_notes {
-    __u64 directories[NOTED_DIRECTORIES]; /* those it last changed, latest first */
-    __u64 fallocating;                    /* the XFS inode whose fallocate it is in */
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct task_notes);
-} notes __weak SEC(".maps");
-
-extern struct pl_shared shared;
+extern struct pl_globals globals;
 
 static __always_inline struct pl_scope_slot *scope_slot(__u32 id)
 {
@@ -59,26 +50,49 @@ static __always_inline struct pl_tenant_slot *tenant_slot(__u32 id)
     return bpf_map_lookup_elem(&tenants, &id);
 }
 
-static __always_inline struct task_notes *task_notes(bool create)
+static __always_inline __u32 era_of(const struct pl_scope_slot *scope)
 {
-    return bpf_task_storage_get(&notes, bpf_get_current_task_btf(), NULL,
-                                create ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+    return pl_era(scope, &globals.node);
 }
 
-/* Maps hold the truth; the record only says "look". */
+static __always_inline void ring_once(void *ring, __u32 *pending)
+{
+    if (PL_ONCE(*pending) || __sync_lock_test_and_set(pending, 1))
+        return;
+    __u64 nothing = 0;
+    if (bpf_ringbuf_output(ring, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP) < 0)
+        *pending = 0;
+}
+
 static __always_inline void wake_userspace(void)
 {
-    __u64 nothing = 0;
-    if (PL_ONCE(shared.wake_pending) || __sync_lock_test_and_set(&shared.wake_pending, 1))
-        return;
-    if (bpf_ringbuf_output(&wakeups, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP) < 0)
-        shared.wake_pending = 0;
+    ring_once(&wakeups, &globals.node.wake_pending);
 }
 
+static __always_inline void alert_settler(void)
+{
+    ring_once(&alerts, &globals.node.alert_pending);
+}
+
+/* Something may be missing from the scope's figures. */
 static __always_inline void ask_for_rescan(struct pl_scope_slot *scope)
 {
     if (!scope)
         return;
     __sync_fetch_and_add(&scope->rescans_asked, 1);
     wake_userspace();
+}
+
+/* They may be too high as well. */
+static __always_inline void raise_doubt(struct pl_scope_slot *scope)
+{
+    if (!scope)
+        return;
+    __sync_fetch_and_add(&scope->doubts, 1);
+    ask_for_rescan(scope);
+}
+
+static __always_inline void count_failure(void)
+{
+    __sync_fetch_and_add(&globals.node.failed_updates, 1);
 }

@@ -1,7 +1,9 @@
-/* XFS holds, for an inode, its allocated and delayed blocks. Two parts of those are the
- * filesystem's own guesses, which it takes back, and are not charged:
- *  - blocks past the end of the file, unless fallocate or an extent size hint asked for them;
- *  - the copy-on-write fork, which stages overwrites of shared blocks. */
+/* XFS's events. Every change to an inode but a buffered write ends in a transaction, which lists
+ * all the inodes that it has locked.
+ *
+ * Programs named vital_ can report freed space, so a skipped run of one starts a new era. Those
+ * named fine_ are attached only in the fine gear. Where a module defines a tracepoint, the verifier
+ * takes its pointers to be possibly NULL. */
 #include "edges.h"
 #include "xfs_size.h"
 
@@ -10,307 +12,155 @@
 #define XFS_IOLOCK_EXCL (1 << 0)
 #define XFS_ILOCK_EXCL (1 << 2)
 #define XFS_INEW (1 << 3)
-#define XFS_IEOFBLOCKS (1 << 9)
-#define XFS_DIFLAG_PREALLOC (1 << 1)
-#define XFS_DIFLAG_EXTSIZE (1 << 11)
+#define XFS_LI_INODE 0x123b
+#define XFS_DATA_FORK 0
+/* A delayed extent has ones in bits 17 to 51 of its disk block. */
+#define DELAYED_BLOCK (((1ULL << 35) - 1) << 17)
 
-/* Entries keep block offsets in 32 bits; this stands for "to the end". */
-#define OPEN_END (~0U)
-/* XFS makes no guess for a smaller file. */
-#define GUESSING_SIZE_MIN (64 << 10)
+/* A rename has the most: two parents, what it moves, what it replaces, and a whiteout. */
+#define TRANSACTION_INODES_MAX 5
+/* A new cluster of inodes can add dozens of buffers. */
+#define TRANSACTION_ITEMS_MAX 128
 /* Inside one long write, look once in this many pages. A large folio starts on such a boundary. */
 #define PAGES_BETWEEN_LOOKS 64
 
-const volatile __u32 page_shift = 12;
+const __u32 filesystem_magic = XFS_SUPER_MAGIC;
 
-static __always_inline __u64 blocks_spanning(__u64 bytes, __u32 block_shift)
+struct transaction {
+    __u64 link; /* the next log item's */
+    __u64 inodes[TRANSACTION_INODES_MAX];
+    __u32 device;
+    __u16 count;
+    __u16 renaming;
+};
+
+__noinline int xfs_measure_event(struct pl_inode_entry *entry, __u32 causes, __u64 size_floor)
 {
-    return (bytes + (1ULL << block_shift) - 1) >> block_shift;
+    struct pl_scope_slot *scope = live_scope(entry);
+    struct reading reading = { .size_floor = size_floor, .flags = READING_EVENT | causes };
+    if (!entry || !scope)
+        return 0;
+    note_writer(scope);
+    measure(entry, &reading);
+    return 0;
 }
 
-static __always_inline __u32 saturated(__u64 block)
+/* ---- Transactions ---- */
+
+__noinline int xfs_take_item(struct transaction *transaction)
 {
-    return block < OPEN_END ? (__u32)block : OPEN_END;
-}
-
-static __always_inline void describe_fork(struct extent_query *query, struct xfs_ifork *fork,
-                                          bool direct)
-{
-    query->node = (__u64)fork_root(fork, direct);
-    query->height = (__u32)FIELD(direct, fork, if_height);
-    query->count = (__u32)((__u64)FIELD(direct, fork, if_bytes) / XFS_EXTENT_RECORD_SIZE);
-}
-
-static __always_inline __u64 without(__u64 blocks, __u64 unwanted)
-{
-    return blocks > unwanted ? blocks - unwanted : 0;
-}
-
-/* When XFS brings back an inode that the VFS has dropped, it unlocks it while i_size is still 0. */
-static __always_inline __u64 file_size(struct xfs_inode *ip, bool direct)
-{
-    __s64 size = FIELD(direct, ip, i_vnode.i_size), on_disk = FIELD(direct, ip, i_disk_size);
-    return (__u64)(size > on_disk ? size : on_disk);
-}
-
-/* The fork's blocks all count as delayed. If it is too large to read, none of those is charged. */
-static __noinline __u64 delayed_outside_cow_fork(struct xfs_ifork *fork, __u64 delayed)
-{
-    struct extent_query query = { 0 };
-    describe_fork(&query, fork, false);
-    return xfs_scan_extents(&query) ? without(delayed, query.ret_unwanted) : 0;
-}
-
-/* The kept range ends where the allocated blocks do, so that what truncation freed is not kept when
- * a guess takes its place. Only the holder of the inode's lock may say so, outside fallocate. */
-static __always_inline void trim_kept_range(struct pl_inode_entry *entry, struct inode *inode,
-                                            const struct extent_query *query)
-{
-    if (entry->kept_end <= query->ret_allocated_end || entry->kept_end <= query->from ||
-        !inode_is_locked_by_current(inode, true))
-        return;
-    struct task_notes *noted = task_notes(false);
-    if (!noted || noted->fallocating != (__u64)inode)
-        entry->kept_end = saturated(query->ret_allocated_end);
-}
-
-/* For a file that fallocate has touched before we knew it, blocks past the end are taken to be
- * kept, unless XFS has it tagged as holding a guess. */
-static __always_inline void assume_history(struct pl_inode_entry *entry, struct xfs_inode *ip,
-                                           bool direct)
-{
-    entry->history_unknown = false;
-    if (FIELD(direct, ip, i_diflags) & XFS_DIFLAG_PREALLOC &&
-        (!(FIELD(direct, ip, i_flags) & XFS_IEOFBLOCKS) ||
-         file_size(ip, direct) < GUESSING_SIZE_MIN))
-        entry->kept_end = OPEN_END;
-}
-
-/* `size_floor` stands in for i_size, which lags inside a write. */
-static __always_inline bool post_reading(struct pl_inode_entry *entry, struct xfs_inode *ip,
-                                         bool direct, __u64 size_floor)
-{
-    struct inode *inode = &ip->i_vnode;
-    __u64 seen = PL_ONCE(entry->charge.word);
-    barrier();
-    bool settled = !xfs_extents_are_locked(ip, direct);
-    __u64 allocated = FIELD(direct, ip, i_nblocks), delayed = FIELD(direct, ip, i_delayed_blks);
-    __u64 blocks = allocated + delayed;
-    __u32 block_shift = FIELD(direct, inode, i_blkbits);
-    bool preallocated = FIELD(direct, ip, i_diflags) & XFS_DIFLAG_PREALLOC;
-
-    if (entry->history_unknown)
-        assume_history(entry, ip, direct);
-    if (settled && blocks > 0 && (FIELD(direct, inode, i_mode) & S_IFMT) == S_IFREG) {
-        __u64 size = file_size(ip, direct), held = blocks;
-        struct extent_query query = {
-            .from = blocks_spanning(size > size_floor ? size : size_floor, block_shift),
-        };
-        if (FIELD(direct, ip, i_diflags) & XFS_DIFLAG_EXTSIZE) {
-            query.kept_end = ~0ULL;
-        } else if (preallocated) {
-            query.kept_start = entry->kept_start;
-            query.kept_end = entry->kept_end == OPEN_END ? ~0ULL : entry->kept_end;
-        }
-        describe_fork(&query, &ip->i_df, direct);
-
-        struct xfs_ifork *cow_fork = FIELD(direct, ip, i_cowfp);
-        if (cow_fork && delayed)
-            held = allocated + delayed_outside_cow_fork(cow_fork, delayed);
-        bool complete = xfs_scan_extents(&query);
-        held = without(held, query.ret_unwanted);
-        /* Among the extents not seen, no more than the file and the kept range can be wanted. */
-        if (!complete && query.kept_end != ~0ULL)
-            held -= without(held, query.from + without(query.kept_end, query.kept_start));
-
-        /* Whoever locked the tree meanwhile has an event of its own to come. */
-        settled = !xfs_extents_are_locked(ip, direct) &&
-                  FIELD(direct, ip, i_nblocks) == allocated &&
-                  FIELD(direct, ip, i_delayed_blks) == delayed &&
-                  (__u64)FIELD(direct, &ip->i_df, if_bytes) / XFS_EXTENT_RECORD_SIZE == query.count;
-        if (settled)
-            blocks = held;
-        if (direct && preallocated && settled && complete && query.height > 0)
-            trim_kept_range(entry, inode, &query);
-    } else if (direct && preallocated && settled && blocks == 0) {
-        trim_kept_range(entry, inode, &(struct extent_query){ 0 });
-    }
-    struct reading reading = { (__u64)inode, seen, blocks << block_shift,
-                               reading_flags(inode, direct, settled) };
-    return ledger_post(entry, &reading);
-}
-
-static __noinline bool post_from_tracepoint(struct pl_inode_entry *entry, struct xfs_inode *ip)
-{
-    return post_reading(entry, ip, true, 0);
-}
-
-__noinline int xfs_post_from_address(struct pl_inode_entry *entry, __u64 inode, __u64 size_floor)
-{
-    return !entry ||
-           post_reading(entry, OUTER(inode, struct xfs_inode, i_vnode), false, size_floor);
-}
-
-/* Each attempt walks the extent tree, so there are fewer than on ext4. */
-#define XFS_POST_ATTEMPTS 4
-
-static __always_inline void measure(struct pl_inode_entry *entry, struct xfs_inode *ip)
-{
-    for (int attempt = 0; attempt < XFS_POST_ATTEMPTS; attempt++)
-        if (post_from_tracepoint(entry, ip))
-            return;
-    ledger_give_up(entry);
-}
-
-/* Extents change under the inode lock. i_size changes later, under the I/O lock, and turns a guess
- * into data. */
-SEC("tp_btf/xfs_iunlock")
-int BPF_PROG(xfs_unlocked, struct xfs_inode *ip, unsigned int locks)
-{
-    if (!(locks & (XFS_ILOCK_EXCL | XFS_IOLOCK_EXCL)) || !ip)
+    if (!transaction)
+        return 0;
+    struct xfs_log_item *item = OUTER(transaction->link, struct xfs_log_item, li_trans);
+    transaction->link = (__u64)BPF_CORE_READ(item, li_trans.next);
+    if (BPF_CORE_READ(item, li_type) != XFS_LI_INODE)
         return 0;
 
-    struct inode *inode = &ip->i_vnode;
-    struct pl_inode_entry *entry =
-        locks & XFS_ILOCK_EXCL ? locate(inode, ip->i_flags & XFS_INEW) : locate_written(inode);
+    struct xfs_inode_log_item *inode_item = (void *)item;
+    __u64 inode = (__u64)&BPF_CORE_READ(inode_item, ili_inode)->i_vnode;
+    __u32 count = transaction->count;
+    if (count < TRANSACTION_INODES_MAX) {
+        transaction->inodes[count] = inode;
+        transaction->count++;
+    }
+    return 0;
+}
+
+/* A whiteout is made in a transaction of its own, without its directory, and is named later. */
+static __always_inline bool is_newborn(struct inode *inode, __u16 type)
+{
+    struct xfs_inode *ip = OUTER(inode, struct xfs_inode, i_vnode);
+    return BPF_CORE_READ(ip, i_flags) & XFS_INEW || (type == S_IFCHR && !first_alias(inode));
+}
+
+__noinline int xfs_list_directories(const struct transaction *transaction, struct facts *facts)
+{
+    if (!transaction || !facts)
+        return 0;
+    for (__u32 i = 0; i < TRANSACTION_INODES_MAX && i < transaction->count; i++) {
+        struct inode *inode = (struct inode *)transaction->inodes[i];
+        if (((__u64)inode == facts->address && facts->newborn) || !is_directory(inode, false))
+            continue;
+        for (int j = OPERATION_DIRECTORIES - 1; j > 0; j--)
+            facts->directories[j] = facts->directories[j - 1];
+        facts->directories[0] = (__u64)inode;
+    }
+    return 0;
+}
+
+/* Fills in the facts, and returns whether the inode may have changed its scope. */
+__noinline int xfs_identify(const struct transaction *transaction, struct facts *facts)
+{
+    if (!transaction || !facts)
+        return false;
+    struct inode *inode = (struct inode *)facts->address;
+    __u64 ino = BPF_CORE_READ(inode, i_ino);
+    __u16 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+    facts->key = (struct pl_inode_key){ (__u32)ino, (__u32)(ino >> 32), transaction->device };
+    facts->is_directory = type == S_IFDIR;
+    facts->links = BPF_CORE_READ(inode, i_nlink);
+    facts->generation = BPF_CORE_READ(inode, i_generation);
+
+    struct pl_inode_entry *entry = entry_for(facts);
+    facts->newborn = !entry && is_newborn(inode, type);
+    /* A name changes only together with a directory. */
+    facts->locked = transaction->count > 1 && !facts->newborn && !facts->is_directory &&
+                    inode_is_locked_by_current(inode, false);
+    return may_have_moved(facts, entry, entry ? 0 : BPF_CORE_READ(inode, i_size));
+}
+
+/* The inode's entry, after any change of scope that the transaction stands for. */
+static __noinline struct pl_inode_entry *locate(const struct transaction *transaction, __u64 inode,
+                                                struct pl_inode_key *ret_key)
+{
+    struct facts facts = { .address = inode, .renaming = transaction->renaming };
+    bool moved = xfs_identify(transaction, &facts);
+    if (!facts.links && !facts.locked && !facts.newborn &&
+        inode_is_dying((struct inode *)inode, false))
+        return NULL;
+
+    struct pl_inode_entry *entry = entry_for(&facts);
+    *ret_key = facts.key;
+    if (!moved)
+        return entry;
+    xfs_list_directories(transaction, &facts);
+    return follow(&facts, entry);
+}
+
+static __always_inline void follow_inode(const struct transaction *transaction, __u64 inode)
+{
+    struct pl_inode_key key;
+    struct pl_inode_entry *entry = locate(transaction, inode, &key);
     if (!entry)
+        return;
+    note_address(entry, inode);
+    xfs_measure_event(entry, READING_MAY_SHRINK | READING_CONSISTENT, 0);
+    follow_up(entry, &key);
+}
+
+SEC("tp_btf/xfs_trans_commit")
+int BPF_PROG(vital_committed, struct xfs_trans *tp)
+{
+    if (!tp)
         return 0;
-    if (locks & XFS_IOLOCK_EXCL && ip->i_diflags & XFS_DIFLAG_PREALLOC) {
-        struct task_notes *noted = task_notes(false);
-        if (noted)
-            noted->fallocating = 0;
-    }
-    measure(entry, ip);
+    struct super_block *sb = tp->t_mountp->m_super;
+    struct transaction transaction = {
+        .link = (__u64)tp->t_items.next,
+        .device = sb->s_dev,
+        .renaming = owner_is_current(sb->s_vfs_rename_mutex.owner.counter),
+    };
+    __u64 head = (__u64)&tp->t_items;
+
+    for (int i = 0; i < TRANSACTION_ITEMS_MAX && transaction.link != head; i++)
+        xfs_take_item(&transaction);
+    for (__u32 i = 0; i < TRANSACTION_INODES_MAX && i < transaction.count; i++)
+        follow_inode(&transaction, transaction.inodes[i]);
     return 0;
-}
-
-/* One mapping can cover a whole guess, so a long write may go far between two unlocks. */
-static __always_inline int page_dirtied(__u64 index, struct address_space *mapping)
-{
-    if (index % PAGES_BETWEEN_LOOKS != 0 || mapping->host->i_sb->s_magic != XFS_SUPER_MAGIC)
-        return 0;
-    struct pl_inode_entry *entry = entry_of(mapping->host, true);
-    if (entry)
-        xfs_post_from_address(entry, read_word(&mapping->host), (index << page_shift) + 1);
-    return 0;
-}
-
-SEC("tp_btf/writeback_dirty_folio")
-int BPF_PROG(xfs_folio_dirtied, struct folio *folio, struct address_space *mapping)
-{
-    return folio && mapping ? page_dirtied(folio->index, mapping) : 0;
-}
-
-/* The same before 5.17. */
-SEC("?tp_btf/writeback_dirty_page")
-int BPF_PROG(xfs_page_dirtied, struct page *page, struct address_space *mapping)
-{
-    return page && mapping ? page_dirtied(page->index, mapping) : 0;
-}
-
-/* Fires before the allocation. Where the range is unknown, as under io_uring, it is taken to be all
- * that lies past the present extents. */
-SEC("tp_btf/xfs_alloc_file_space")
-int BPF_PROG(xfs_fallocating, struct xfs_inode *ip)
-{
-    struct pl_inode_entry *entry = ip ? locate_written(&ip->i_vnode) : NULL;
-    struct task_notes *noted = entry ? task_notes(true) : NULL;
-    if (!noted)
-        return 0;
-
-    struct inode *inode = &ip->i_vnode;
-    __u32 block_shift = inode->i_blkbits;
-    __u64 offset, length, end_of_file = blocks_spanning((__u64)inode->i_size, block_shift);
-    __u32 start, end = OPEN_END;
-    if (fallocate_arguments(&offset, &length)) {
-        start = saturated(offset >> block_shift);
-        end = saturated(blocks_spanning(offset + length, block_shift));
-    } else {
-        struct extent_query query = { .from = end_of_file };
-        describe_fork(&query, &ip->i_df, true);
-        xfs_scan_extents(&query);
-        start = saturated(end_of_file + query.ret_unwanted);
-        start = query.ret_unwanted ? start : 0;
-    }
-
-    if (entry->history_unknown)
-        assume_history(entry, ip, true);
-    noted->fallocating = (__u64)inode;
-    bool keeps_nothing = entry->kept_end <= end_of_file || !(ip->i_diflags & XFS_DIFLAG_PREALLOC);
-    if (keeps_nothing || start < entry->kept_start)
-        entry->kept_start = start;
-    if (keeps_nothing || end > entry->kept_end)
-        entry->kept_end = end;
-    return 0;
-}
-
-/* Inserting or collapsing a range moves the kept blocks with the rest, so the kept range widens. */
-static __always_inline int shifting(struct xfs_inode *ip, bool upwards)
-{
-    struct pl_inode_entry *entry = ip ? entry_of(&ip->i_vnode, true) : NULL;
-    struct task_notes *noted = entry && entry->kept_end ? task_notes(true) : NULL;
-    if (!noted)
-        return 0;
-
-    __u64 offset, length, blocks = OPEN_END;
-    if (fallocate_arguments(&offset, &length))
-        blocks = length >> ip->i_vnode.i_blkbits;
-    noted->fallocating = (__u64)&ip->i_vnode;
-    if (upwards)
-        entry->kept_end = saturated(entry->kept_end + blocks);
-    else
-        entry->kept_start = (__u32)without(entry->kept_start, blocks);
-    return 0;
-}
-
-SEC("tp_btf/xfs_insert_file_space")
-int BPF_PROG(xfs_inserting, struct xfs_inode *ip)
-{
-    return shifting(ip, true);
-}
-
-SEC("tp_btf/xfs_collapse_file_space")
-int BPF_PROG(xfs_collapsing, struct xfs_inode *ip)
-{
-    return shifting(ip, false);
-}
-
-/* These name the directory before the inode that joins it is unlocked. */
-static __always_inline int entering(struct xfs_inode *directory)
-{
-    if (directory)
-        locate(&directory->i_vnode, false);
-    return 0;
-}
-
-SEC("tp_btf/xfs_create")
-int BPF_PROG(xfs_creating, struct xfs_inode *directory)
-{
-    return entering(directory);
-}
-
-SEC("tp_btf/xfs_symlink")
-int BPF_PROG(xfs_symlinking, struct xfs_inode *directory)
-{
-    return entering(directory);
-}
-
-SEC("tp_btf/xfs_link")
-int BPF_PROG(xfs_linking, struct xfs_inode *directory)
-{
-    return entering(directory);
-}
-
-SEC("tp_btf/xfs_rename")
-int BPF_PROG(xfs_renaming, struct xfs_inode *source, struct xfs_inode *target)
-{
-    entering(source);
-    return entering(target);
 }
 
 /* The blocks of an inode without links are freed soon after, in the background. */
 SEC("tp_btf/xfs_destroy_inode")
-int BPF_PROG(xfs_freed, struct xfs_inode *ip)
+int BPF_PROG(vital_freed, struct xfs_inode *ip)
 {
     if (ip && ip->i_vnode.i_nlink == 0) {
         struct pl_inode_key key = key_of(&ip->i_vnode, true);
@@ -319,27 +169,149 @@ int BPF_PROG(xfs_freed, struct xfs_inode *ip)
     return 0;
 }
 
-__noinline int xfs_visit_one(__u64 item_address, __u64 scope_id)
-{
-    struct visit_request request = { item_address, XFS_SUPER_MAGIC, scope_id };
-    struct facts facts = { 0 };
-    struct pl_inode_entry *entry = adopt_visited(&request, &facts) ? entry_for(&facts) : NULL;
-    if (!entry)
-        return false;
+/* ---- Writes ---- */
 
-    __u64 before = entry->charge.word;
-    for (int attempt = 0; attempt < XFS_POST_ATTEMPTS; attempt++)
-        if (xfs_post_from_address(entry, facts.address, 0))
-            break;
-    count_correction(entry, before);
-    return true;
+static __always_inline void follow_write(struct pl_inode_entry *entry, struct inode *inode,
+                                         __u64 size_floor)
+{
+    struct pl_inode_key key = key_of(inode, true);
+    note_address(entry, (__u64)inode);
+    xfs_measure_event(entry, 0, size_floor);
+    follow_up(entry, &key);
 }
 
-SEC("raw_tp")
-int xfs_visit(struct pl_batch *batch)
+/* With lazytime, a new timestamp makes no transaction. */
+SEC("tp_btf/xfs_update_time")
+int BPF_PROG(touched, struct xfs_inode *ip)
 {
-    int found = 0;
-    for (__u64 i = 0; i < PL_BATCH_MAX && i < batch->count; i++)
-        found += xfs_visit_one(batch->items + i * sizeof(struct pl_visit), batch->scope);
-    return found;
+    bool is_lazy = ip && ip->i_vnode.i_sb->s_flags & SB_LAZYTIME;
+    struct pl_inode_entry *entry = is_lazy ? locate_written(&ip->i_vnode) : NULL;
+    if (entry)
+        follow_write(entry, &ip->i_vnode, 0);
+    return 0;
+}
+
+/* A delayed extent that runs on past the write is speculation. XFS makes none before the last
+ * extent, so nothing that was kept lies beyond it. A direct write's extent is past the end of the
+ * file until a kernel worker completes the write, too late for the fence. */
+SEC("tp_btf/xfs_iomap_alloc")
+int BPF_PROG(vital_mapped, struct xfs_inode *ip, __u64 offset, __u64 length, int fork,
+             struct xfs_bmbt_irec *extent)
+{
+    if (!ip || !extent || fork != XFS_DATA_FORK)
+        return 0;
+    bool is_delayed = (extent->br_startblock & DELAYED_BLOCK) == DELAYED_BLOCK;
+    if (is_delayed && !(ip->i_diflags & XFS_DIFLAG_PREALLOC))
+        return 0;
+    struct pl_inode_entry *entry = locate_written(&ip->i_vnode);
+    if (!entry)
+        return 0;
+
+    __u32 block_shift = ip->i_vnode.i_blkbits;
+    __u64 end = extent->br_startoff + extent->br_blockcount;
+    if (!is_delayed) {
+        follow_write(entry, &ip->i_vnode, smaller(offset + length, end << block_shift));
+    } else if (end >
+               blocks_spanning(larger(offset + length, (__u64)ip->i_vnode.i_size), block_shift)) {
+        entry->kept_end = saturated(smaller(entry->kept_end, offset >> block_shift));
+        entry->history_unknown = false;
+    }
+    return 0;
+}
+
+/* Fires before the allocation. Under io_uring, and before 5.15, the range cannot be read. */
+SEC("tp_btf/xfs_alloc_file_space")
+int BPF_PROG(allocating, struct xfs_inode *ip)
+{
+    struct pl_inode_entry *entry = ip ? locate_written(&ip->i_vnode) : NULL;
+    if (!entry)
+        return 0;
+
+    __u32 block_shift = ip->i_vnode.i_blkbits;
+    __u64 offset, length;
+    note_address(entry, (__u64)&ip->i_vnode);
+    if (fallocate_arguments(&offset, &length))
+        xfs_keep_range(entry, offset >> block_shift, blocks_spanning(offset + length, block_shift));
+    else
+        xfs_keep_range(entry, 0, OPEN_END);
+    return 0;
+}
+
+/* Inserting or collapsing a range moves the kept blocks with the rest. */
+static __always_inline int shifting(struct xfs_inode *ip, bool upwards)
+{
+    struct pl_inode_entry *entry = ip ? entry_of(&ip->i_vnode, true) : NULL;
+    if (!entry || !entry->kept_end)
+        return 0;
+
+    __u64 offset, length, blocks = OPEN_END;
+    if (fallocate_arguments(&offset, &length))
+        blocks = length >> ip->i_vnode.i_blkbits;
+    if (upwards)
+        entry->kept_end = saturated(entry->kept_end + blocks);
+    else
+        entry->kept_start = (__u32)without(entry->kept_start, blocks);
+    return 0;
+}
+
+SEC("tp_btf/xfs_insert_file_space")
+int BPF_PROG(inserting, struct xfs_inode *ip)
+{
+    return shifting(ip, true);
+}
+
+SEC("tp_btf/xfs_collapse_file_space")
+int BPF_PROG(collapsing, struct xfs_inode *ip)
+{
+    return shifting(ip, false);
+}
+
+/* ---- The fine gear ---- */
+
+/* Spares the writes that stay inside blocks which are charged already. */
+static __always_inline bool may_have_grown(const struct pl_inode_entry *entry, struct xfs_inode *ip)
+{
+    __u32 block_shift = ip->i_vnode.i_blkbits;
+    __u64 blocks = smaller(ip->i_nblocks + ip->i_delayed_blks,
+                           blocks_spanning((__u64)ip->i_vnode.i_size, block_shift));
+    return (__s64)(blocks << block_shift) > pl_charge_bytes(entry->charge);
+}
+
+/* Extents change under the inode lock. i_size changes later, under the I/O lock, and turns
+ * speculation into data. */
+SEC("tp_btf/xfs_iunlock")
+int BPF_PROG(fine_unlocked, struct xfs_inode *ip, unsigned int locks)
+{
+    if (!(locks & (XFS_ILOCK_EXCL | XFS_IOLOCK_EXCL)) || !ip || ip->i_flags & XFS_INEW ||
+        inode_is_dying(&ip->i_vnode, true))
+        return 0;
+    struct pl_inode_entry *entry = locate_written(&ip->i_vnode);
+    if (entry && may_have_grown(entry, ip))
+        follow_write(entry, &ip->i_vnode, 0);
+    return 0;
+}
+
+/* One mapping can cover all of the speculation, so a long write may go far between two unlocks. */
+static __always_inline int page_dirtied(__u64 index, struct address_space *mapping)
+{
+    if (index % PAGES_BETWEEN_LOOKS != 0 || mapping->host->i_sb->s_magic != XFS_SUPER_MAGIC)
+        return 0;
+    struct pl_inode_entry *entry = entry_of(mapping->host, true);
+    if (!entry)
+        return 0;
+    note_address(entry, (__u64)mapping->host);
+    return xfs_measure_event(entry, 0, (index << globals.node.page_shift) + 1);
+}
+
+/* Userspace loads whichever of these two the kernel has. The first came with 5.17. */
+SEC("tp_btf/writeback_dirty_folio")
+int BPF_PROG(fine_folio_dirtied, struct folio *folio, struct address_space *mapping)
+{
+    return folio && mapping ? page_dirtied(folio->index, mapping) : 0;
+}
+
+SEC("tp_btf/writeback_dirty_page")
+int BPF_PROG(fine_page_dirtied, struct page *page, struct address_space *mapping)
+{
+    return page && mapping ? page_dirtied(page->index, mapping) : 0;
 }

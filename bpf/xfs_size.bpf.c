@@ -1,102 +1,190 @@
-/* Reads the tail of XFS's in-memory extent tree, to tell which blocks past the end of a file are
- * the filesystem's own guess. The tree is read without its lock; the caller checks that nothing
- * changed meanwhile. Its layout has been the same since 4.15. */
+/* XFS holds, for an inode, its allocated and delayed blocks. Two parts of those are the
+ * filesystem's own, which it takes back, and are not charged:
+ *  - speculative preallocation: blocks past the end of the file, unless fallocate or an extent
+ *    size hint asked for them;
+ *  - the copy-on-write fork, where it stages overwrites of shared blocks.
+ * Blocks that could be either XFS's or the file's are reported as unexplained. */
 #include "xfs_size.h"
 
-#define NODE_FANOUT 16
-#define LEAF_RECORDS 15
-#define HEIGHT_MAX 8
-#define LEAVES_MAX 4
+#define XFS_DIFLAG_EXTSIZE (1 << 11)
+/* XFS does not speculate for a smaller file, nor by more than twice a file's size. */
+#define SPECULATING_SIZE_MIN (64 << 10)
 
-struct extent_record {
-    __u64 low;  /* offset: 54 bits; the low 10 bits of the disk block */
-    __u64 high; /* length: 21 bits; unwritten: 1 bit; the rest of the disk block */
+/* An inode's figures, in blocks, and what they come to. */
+struct blocks {
+    __u64 allocated;
+    __u64 delayed;
+    __u64 end_of_file;
+    __u64 ret_charged;
+    __u64 ret_unexplained;
+    __u64 ret_inferred; /* charged only because speculation could not be that large */
 };
 
-struct extent_node {
-    __u64 keys[NODE_FANOUT];
-    __u64 children[NODE_FANOUT];
-};
-
-struct extent_leaf {
-    struct extent_record records[LEAF_RECORDS];
-    __u64 previous;
-    __u64 next;
-};
-
-/* A delayed extent has ones in bits 17 to 51 of its disk block. */
-#define DELAYED_BITS (((1ULL << 35) - 1) << (17 - 10 + 22))
-
-static __always_inline __u64 larger(__u64 a, __u64 b)
+static __always_inline struct xfs_inode *xfs_inode_of(const struct pl_inode_entry *entry)
 {
-    return a > b ? a : b;
+    return OUTER(entry->address, struct xfs_inode, i_vnode);
 }
 
-static __always_inline __u64 smaller(__u64 a, __u64 b)
+/* When XFS brings back an inode that the VFS has dropped, i_size is 0 for a moment. */
+static __always_inline __u64 file_size(struct xfs_inode *ip)
 {
-    return a < b ? a : b;
+    return larger((__u64)BPF_CORE_READ(ip, i_vnode.i_size), (__u64)BPF_CORE_READ(ip, i_disk_size));
 }
 
-__noinline int xfs_scan_record(struct extent_query *query, __u32 index)
+/* Takes out the blocks past the end of the file that nobody asked for. */
+__noinline int xfs_leave_out_tail(const struct pl_inode_entry *entry, struct blocks *blocks,
+                                  __u64 size)
 {
-    struct extent_record record;
-    if (!query)
-        return false;
-    bpf_probe_read_kernel(&record, sizeof(record), (struct extent_record *)query->node + index);
-    if (record.high == 0)
+    if (!entry || !blocks)
+        return 0;
+    struct xfs_inode *ip = xfs_inode_of(entry);
+    struct extent_query query = { .from = blocks->end_of_file };
+    __u16 flags = BPF_CORE_READ(ip, i_diflags);
+    if (flags & XFS_DIFLAG_EXTSIZE) {
+        query.kept_end = OPEN_END;
+    } else if (flags & XFS_DIFLAG_PREALLOC) {
+        query.kept_start = entry->kept_start;
+        query.kept_end = entry->kept_end;
+    }
+    describe_fork(&query, &ip->i_df);
+    bool is_complete = xfs_scan_extents(&query);
+
+    /* Speculation begins at the end of the file, so extents that were not seen may hide it all. */
+    __u64 speculation_max = size < SPECULATING_SIZE_MIN ? 0 : 2 * blocks->end_of_file;
+    __u64 doubtful = is_complete ? 0 : speculation_max, unwanted = query.ret_unwanted;
+    if (flags & XFS_DIFLAG_PREALLOC) {
+        /* Once written back, it looks just like what a fallocate that we did not see has left. */
+        __u64 written_back = smaller(unwanted - query.ret_delayed, speculation_max);
+        blocks->ret_inferred = unwanted - query.ret_delayed - written_back;
+        doubtful = larger(doubtful, entry->history_unknown ? written_back : 0);
+        unwanted = query.ret_delayed + (entry->history_unknown ? 0 : written_back);
+    }
+    blocks->ret_charged = without(blocks->ret_charged, unwanted);
+    doubtful = smaller(doubtful, blocks->ret_charged);
+    blocks->ret_charged -= doubtful;
+    blocks->ret_unexplained += doubtful;
+    return 0;
+}
+
+/* All the fork's blocks count as delayed. So do those that a chain of transactions is about to map.
+ * If there may be any of those, or the fork is too large to add up, only the delayed blocks that
+ * the data fork shows are charged. */
+__noinline int xfs_leave_out_staged(const struct pl_inode_entry *entry, struct blocks *blocks,
+                                    __u64 cow_fork, bool in_transaction)
+{
+    if (!entry || !blocks)
+        return 0;
+    struct extent_query query = { 0 };
+    describe_fork(&query, (struct xfs_ifork *)cow_fork);
+    bool is_complete = !in_transaction && xfs_scan_extents(&query);
+    __u64 staged = smaller(query.ret_unwanted, blocks->delayed);
+
+    if (!is_complete) {
+        query = (struct extent_query){ 0 };
+        describe_fork(&query, &xfs_inode_of(entry)->i_df);
+        xfs_scan_extents(&query);
+        staged = without(blocks->delayed, query.ret_delayed);
+    }
+    blocks->ret_charged -= staged;
+    blocks->ret_unexplained = staged;
+    return 0;
+}
+
+static __always_inline void apply_size_rule(const struct pl_inode_entry *entry,
+                                            struct blocks *blocks, __u64 size, bool in_transaction)
+{
+    struct xfs_inode *ip = xfs_inode_of(entry);
+    __u64 cow_fork = blocks->delayed ? (__u64)BPF_CORE_READ(ip, i_cowfp) : 0;
+    if (cow_fork)
+        xfs_leave_out_staged(entry, blocks, cow_fork, in_transaction);
+    __u64 staged = blocks->ret_unexplained;
+
+    blocks->ret_unexplained = 0;
+    xfs_leave_out_tail(entry, blocks, size);
+    /* Staged blocks are new data only over a hole. With a kept tail, the charge hides those. */
+    __u64 holes = staged && BPF_CORE_READ(ip, i_diflags) & XFS_DIFLAG_PREALLOC
+                      ? blocks->end_of_file
+                      : without(blocks->end_of_file, blocks->ret_charged);
+    blocks->ret_unexplained += smaller(staged, holes);
+}
+
+/* Whoever locked the extents meanwhile has an event of its own to come. */
+static __always_inline bool has_changed(struct xfs_inode *ip, const struct blocks *blocks,
+                                        __s64 fork_bytes)
+{
+    order_loads();
+    if (xfs_extents_are_locked(ip))
         return true;
-
-    __u64 start = record.low & ((1ULL << 54) - 1);
-    __u64 end = start + (record.high & ((1ULL << 21) - 1));
-    if (end <= query->from)
-        return false;
-
-    __u64 first = larger(start, query->from);
-    query->ret_unwanted += end - first;
-    if ((record.high & DELAYED_BITS) != DELAYED_BITS) {
-        __u64 kept_first = larger(first, query->kept_start),
-              kept_end = smaller(end, query->kept_end);
-        query->ret_unwanted -= kept_end > kept_first ? kept_end - kept_first : 0;
-        query->ret_allocated_end = larger(query->ret_allocated_end, end);
-    }
-    return start > query->from;
+    order_loads();
+    return BPF_CORE_READ(ip, i_nblocks) != blocks->allocated ||
+           BPF_CORE_READ(ip, i_delayed_blks) != blocks->delayed ||
+           BPF_CORE_READ(ip, i_df.if_bytes) != fork_bytes;
 }
 
-__noinline int xfs_scan_leaf(struct extent_query *query, __u32 count)
+__noinline int filesystem_read(struct pl_inode_entry *entry, struct reading *reading)
 {
-    for (__u32 i = 0; i < LEAF_RECORDS && i < count; i++)
-        if (!xfs_scan_record(query, count - 1 - i))
-            return false;
-    return true;
+    if (!entry || !reading)
+        return 0;
+    struct xfs_inode *ip = xfs_inode_of(entry);
+    __u16 type = BPF_CORE_READ(ip, i_vnode.i_mode) & S_IFMT;
+    bool is_ours = reading->flags & READING_CONSISTENT;
+    reading->flags |= (BPF_CORE_READ(ip, i_vnode.i_nlink) ? 0 : READING_UNLINKED) |
+                      (type == S_IFDIR ? READING_DIRECTORY : 0);
+    if (type == S_IFREG && !is_ours && xfs_extents_are_locked(ip)) {
+        reading->flags |= READING_UNSETTLED;
+        return 0;
+    }
+
+    order_loads();
+    struct blocks blocks = { .allocated = BPF_CORE_READ(ip, i_nblocks) };
+    if (type == S_IFREG)
+        blocks.delayed = BPF_CORE_READ(ip, i_delayed_blks);
+    blocks.ret_charged = blocks.allocated + blocks.delayed;
+    __u32 block_shift = blocks.ret_charged ? BPF_CORE_READ(ip, i_vnode.i_blkbits) : 0;
+
+    if (type == S_IFREG && blocks.ret_charged) {
+        __s64 fork_bytes = is_ours ? 0 : BPF_CORE_READ(ip, i_df.if_bytes);
+        __u64 size = larger(file_size(ip), reading->size_floor);
+        blocks.end_of_file = blocks_spanning(size, block_shift);
+        apply_size_rule(entry, &blocks, size, is_ours);
+        if (!is_ours && has_changed(ip, &blocks, fork_bytes))
+            reading->flags |= READING_UNSETTLED;
+    }
+    /* A truncation lowers the size first, and leaves speculation that looks too large to be any. */
+    if (blocks.ret_inferred && inode_is_locked(&ip->i_vnode, false)) {
+        __u64 before = (__u64)pl_charge_bytes((union pl_charge){ reading->seen }) >> block_shift;
+        blocks.ret_charged -= smaller(blocks.ret_inferred, without(blocks.ret_charged, before));
+    }
+    reading->bytes = blocks.ret_charged << block_shift;
+    reading->unexplained_bytes = blocks.ret_unexplained << block_shift;
+    return 0;
 }
 
-static __always_inline __u64 last_leaf(__u64 root, __u32 height)
+/* One range is remembered for a file. Where a new one is apart from it, the gap between them must
+ * not take in XFS's speculation. */
+__noinline int xfs_keep_range(struct pl_inode_entry *entry, __u64 start, __u64 end)
 {
-    struct extent_node *node = (struct extent_node *)root;
-    for (__u32 level = 1; level < HEIGHT_MAX && level < height; level++) {
-        /* Children fill a node from the front. */
-        __u64 last = 0;
-        for (__u64 step = NODE_FANOUT / 2; step > 0; step /= 2) {
-            __u64 child = read_word(&node->children[last + step]);
-            /* Branch-free, or the verifier would walk every path through the tree. */
-            barrier_var(child);
-            last += step * (child >> 63);
-        }
-        node = (struct extent_node *)read_word(&node->children[last]);
-    }
-    return (__u64)node;
-}
+    if (!entry)
+        return 0;
+    struct xfs_inode *ip = xfs_inode_of(entry);
+    __u64 end_of_file = blocks_spanning(file_size(ip), BPF_CORE_READ(ip, i_vnode.i_blkbits));
+    if (!(BPF_CORE_READ(ip, i_diflags) & XFS_DIFLAG_PREALLOC))
+        entry->history_unknown = entry->kept_start = entry->kept_end = 0;
+    bool keeps_some = entry->kept_end > end_of_file;
+    bool is_apart = keeps_some && (start > entry->kept_end || end < entry->kept_start);
 
-__noinline int xfs_scan_tree(struct extent_query *query)
-{
-    if (!query)
-        return true;
-
-    query->node = last_leaf(query->node, query->height);
-    for (int i = 0; i < LEAVES_MAX; i++) {
-        if (!query->node || !xfs_scan_leaf(query, LEAF_RECORDS))
-            return true;
-        query->node = read_word(&((struct extent_leaf *)query->node)->previous);
+    struct extent_query query = { .from = end_of_file };
+    if (keeps_some) {
+        query.kept_start = entry->kept_start;
+        query.kept_end = entry->kept_end;
     }
-    return false;
+    describe_fork(&query, &ip->i_df);
+    xfs_scan_extents(&query);
+
+    /* An unknown range is taken to be all that lies past the speculation. */
+    __u64 floor = is_apart || end == OPEN_END ? query.ret_unwanted_end : 0;
+    entry->kept_start =
+        saturated(larger(floor, keeps_some ? smaller(start, entry->kept_start) : start));
+    entry->kept_end = saturated(keeps_some ? larger(end, entry->kept_end) : end);
+    return 0;
 }

@@ -10,10 +10,11 @@
 
 /* In the limit's unit. */
 struct pl_reading {
-    int64_t used;
-    bool fired; /* the fence has killed for this limit */
+    int64_t used; /* certain */
+    bool fired;   /* the fence has killed for this limit */
     int64_t fired_at;
-    int64_t peak; /* while it was observed and had no blocker, or 0 */
+    int64_t peak;  /* while it was observed and had no blocker, or 0 */
+    int64_t shown; /* the meter's best figure, which does not rise when a doubt is merely settled */
 };
 
 struct pl_judge_input {

@@ -1,11 +1,16 @@
-/* What the probes and userspace share. Scope, gauge and tenant slots live in arrays that userspace
- * maps into its memory. Slot 0 of each is unused, so 0 means "none". */
+/* What the probes and userspace share. Scope, group and tenant slots live in arrays that userspace
+ * maps into its memory. Slot 0 of each is unused, so 0 means "none".
+ *
+ * Each inode's charge is stamped with the era in which it was read. Anything that may have spoilt
+ * earlier readings starts a new era, and only charges of the present era are certain. */
 #pragma once
 
 #include <linux/types.h>
 
-/* Gauges are summed at most once in this much growth of a scope, unless a mark is nearer. */
-#define PL_CHECK_STRIDE_BYTES (64 << 10)
+#define PL_ONCE(lvalue) (*(volatile __typeof__(lvalue) *)&(lvalue))
+#define PL_INLINE static inline __attribute__((always_inline))
+
+/* ---- Inodes ---- */
 
 /* `device` is the kernel's s_dev, which only the probes ever fill in. */
 struct pl_inode_key {
@@ -14,74 +19,119 @@ struct pl_inode_key {
     __u32 device;
 };
 
+#define PL_CHARGE_KIB_MAX ((1ULL << 34) - 1)
+#define PL_CHARGE_ERA_MASK 0x3ffU
+#define PL_CHARGE_SEQUENCE_MASK 0x3fffU
+
 /* All that an inode adds to its scope's counters, in one word that can be swapped. */
 union pl_charge {
     __u64 word;
     struct {
-        __u64 sectors : 40;
+        __u64 kib : 34;
         __u64 unlinked : 1;
         __u64 weightless : 1;     /* tracked for its children's sake alone */
         __u64 unlisted : 1;       /* a directory whose children the scan has yet to visit */
         __u64 linked_outside : 1; /* may have a name outside the scope */
         __u64 epoch : 1;          /* differs from the scope's until a scan has found it again */
         __u64 retired : 1;        /* about to leave the map; adds nothing */
-        __u64 sequence : 18;      /* changes with each swap, so that a stale reading loses */
+        __u64 era : 10;
+        __u64 sequence : 14; /* changes with each swap, so that a stale reading loses */
     };
 };
 
-static inline __attribute__((always_inline)) __s64 pl_charge_bytes(union pl_charge charge)
+PL_INLINE __s64 pl_charge_bytes(union pl_charge charge)
 {
-    return (__s64)charge.sectors * 512;
+    return (__s64)charge.kib * 1024;
 }
 
 struct pl_inode_entry {
     union pl_charge charge;
-    __u32 generation; /* inode numbers get reused */
+    __u64 address;         /* where the inode was last seen; it may have been freed since */
+    __u32 generation;      /* inode numbers get reused */
+    __u32 queued_round;    /* the settling round for which it was last queued */
+    __u32 unexplained_kib; /* XFS: blocks that may or may not be the file's own */
+    __u32 kept_start;      /* XFS: the blocks that fallocate has asked for */
+    __u32 kept_end;
     __u16 scope;
     __u8 links;           /* the low bits of i_nlink, to tell a link from an unlink */
-    __u8 history_unknown; /* XFS: adopted rather than born, and not yet read */
-    __u32 kept_start;     /* XFS: the blocks that fallocate has asked for; see xfs.bpf.c */
-    __u32 kept_end;
+    __u8 history_unknown; /* XFS: fallocate may have touched it unseen */
+    __u8 is_directory;
+    __u8 reserved[7];
 };
 
-#define PL_SLOT_GAUGES 2
+/* ---- Scopes ---- */
+
+#define PL_SUM_ERA_BITS 20
+#define PL_SUM_ERA_MASK ((1U << PL_SUM_ERA_BITS) - 1)
+
+/* A sum that holds for one era alone: a signed amount above the era's low bits. */
+typedef __u64 pl_era_sum;
+
+PL_INLINE __s64 pl_era_sum_in(pl_era_sum sum, __u32 era)
+{
+    __s64 amount = (__s64)sum >> PL_SUM_ERA_BITS;
+    return ((__u32)sum ^ era) & PL_SUM_ERA_MASK || amount < 0 ? 0 : amount;
+}
+
+#define PL_SLOTS_MAX 32768
+#define PL_SLOT_GROUPS 2
+
+/* A group's members form a list through these. */
+struct pl_membership {
+    __u16 group;
+    __u16 next;
+    __u16 layer; /* if `of_container`: the root of that container, or 0 if it is not counted */
+    __u8 of_container;
+    __u8 linked_only;
+};
+
+struct pl_writer {
+    __u32 thread_group; /* as the kernel numbers it */
+    __u32 pid;          /* as userspace does */
+    char name[16];
+};
 
 struct pl_scope_slot {
-    /* Written by the probes. Neither byte count ever passes the truth, even for an instant. */
-    __s64 linked_bytes;
+    /* Written by the probes. */
+    pl_era_sum certain_kib; /* of linked files; never above the truth, even for an instant */
+    pl_era_sum certain_inodes;
+    __s64 linked_bytes; /* as last read, in whatever era */
     __s64 unlinked_bytes;
-    __s64 excused_bytes; /* unlinked while our own scan may have been what held them */
-    __s64 peak_bytes;
-    __s64 check_above_bytes;
+    __s64 unexplained_bytes;
     __s64 inodes;
-    __s64 entries[2];  /* by epoch */
-    __s64 unlisted[2]; /* by epoch */
+    __s64 check_above;
+    pl_era_sum peak_kib; /* of the node's era: it is certain if no probe has been skipped since */
+    __s64 entries[2];    /* by epoch */
+    __s64 unlisted[2];   /* by epoch */
+    __u64 mover;         /* the last task to rename something out */
+    struct pl_writer writer;
+    __u32 doubts; /* each starts an era; userspace raises some too */
     __u32 rescans_asked;
-    __u32 doubts_raised; /* a directory left: the counters may be too high until a scan ends */
-    __u32 unit_shift;    /* ext4: log2 of the allocation unit, read once */
-    __u32 out_of_entries;
+    __u32 root_moves;
+    __u32 root_inodes[2]; /* the low halves of the root's number, and of the workdir's */
     __s32 checked_inodes;
-    __s32 excused_inodes;
-    __u32 root_inode;  /* the low half of its number */
+    __u8 unit_shift;   /* ext4: log2 of the allocation unit, read once */
     __u8 root_removed; /* rather than moved, so what is still counted has not left with it */
-    __u8 reserved[2];
+    __u8 out_of_entries;
+    __u8 untimed; /* its filesystem does not report a write once a tick */
 
     /* Written by userspace. */
-    __u8 live;
-    __u32 doubts_settled;
+    __u32 root_moves_checked;
+    struct pl_membership memberships[PL_SLOT_GROUPS];
     __u16 tenant;
-    __u16 gauges[PL_SLOT_GAUGES];
+    __u8 filesystem;
+    __u8 live;
     __u8 epoch;
     __u8 flat;
     __u8 fenced;
     __u8 sealed;
-    __u8 visited; /* we hold descriptors of its files right now */
-    __u8 has_inode_marks;
+    __u8 has_inode_thresholds;
+    __u8 reserved[7];
 };
 
-#define PL_GAUGE_MEMBERS 68
-#define PL_MEMBER_LINKED_ONLY 0x8000
-#define PL_SLOTS_MAX PL_MEMBER_LINKED_ONLY
+/* ---- Groups and tenants ---- */
+
+#define PL_GROUP_MEMBERS_MAX 512
 
 enum pl_latch {
     PL_LATCH_OPEN,
@@ -89,59 +139,76 @@ enum pl_latch {
     PL_LATCH_CLOSED
 };
 
-/* A gauge keeps no sum of its own, so changing its members cannot make it drift. */
-struct pl_gauge_slot {
+/* A group keeps no sum of its own, so changing its members cannot make it drift. */
+struct pl_group_slot {
     /* Written by userspace, while `version` is odd. */
     __s64 wake_bytes;
     __s64 fence_bytes;
     __s64 wake_inodes;
     __s64 fence_inodes;
     __u32 version;
-    __u32 member_count;
-    __u16 members[PL_GAUGE_MEMBERS];
+    __u32 first_member;
+
+    __s64 alert_bytes; /* past this, the settler is asked to look at the group's pace */
 
     /* Written by the probes. */
-    __s64 peak_bytes;
+    pl_era_sum peak_kib; /* as a scope's */
     __s64 fired_bytes;
     __s64 fired_unlinked_bytes;
     __s64 fired_inodes;
+    struct pl_writer writer;
     __u32 latch;
-    __u32 woken; /* userspace clears it to hear of the next crossing */
-    __u32 writer_pid;
-    char writer_name[16];
-    __u32 reserved[5];
+    __u8 possibly_passed; /* userspace clears these to hear of the next crossing */
+    __u8 certainly_passed;
+    __u8 reserved[18];
 };
-
-#define PL_WATCHED_FILES 12
 
 struct pl_tenant_slot {
     __s64 entries;
     __s64 max_entries;
     __u64 cgroup_id;
     __u32 cgroup_is_v1;
-    __u32 reserved;
-    __u64 watched[PL_WATCHED_FILES]; /* the addresses of its largest unlinked inodes */
+    __u32 reserved[9];
 };
 
+/* ---- The node ---- */
+
+#define PL_VITAL_PROBES_MAX 8
+
 struct pl_shared {
-    __s64 failed_updates;
-    __s64 corrected_bytes; /* by visits */
-    __u32 wake_pending;    /* keeps the ring buffer to one record, so that it cannot fill */
-    __u32 scans_running;
-    __u32 visiting_unlinked; /* we may be the last holder of some unlinked file right now */
+    __u32 era;
+    __u32 round;    /* of settling */
+    __u32 scanning; /* scopes that may hold any inode without an entry */
+    __u32 thinned;  /* scopes that keep no entries for small files */
+    __u32 reserved;
+    __u32 wake_pending;  /* each of these keeps a ring buffer to one record, */
+    __u32 alert_pending; /* so that it cannot fill */
     __u32 observer_pid_level;
+    __u32 page_shift;
+    __u32 cpu_count;
+    __s64 failed_updates;
+    __u64 skipped_runs; /* of vital probes, as of the present era */
+    /* Where the kernel counts those, for each probe that can report freed space. */
+    __u64 vital_statistics[PL_VITAL_PROBES_MAX];
 };
+
+PL_INLINE __u32 pl_era(const struct pl_scope_slot *scope, const struct pl_shared *node)
+{
+    return PL_ONCE(scope->doubts) + PL_ONCE(node->era);
+}
+
+/* ---- Calls from userspace ---- */
 
 /* Userspace shows the probes an inode by holding a descriptor of it, which also keeps it alive. */
 enum pl_visit_kind {
     PL_VISIT_FOUND,           /* belongs where its ancestors do */
     PL_VISIT_WEIGHTLESS,      /* the same, without a charge */
     PL_VISIT_UNLINKED,        /* the same, if it has no links */
-    PL_VISIT_ROOT,            /* belongs to the request's scope */
+    PL_VISIT_ROOT,            /* belongs to the batch's scope */
     PL_VISIT_WEIGHTLESS_ROOT, /* the same, without a charge */
     PL_VISIT_WORKDIR,         /* the same, beside the root */
     PL_VISIT_LISTED,          /* a directory whose children have all been visited */
-    PL_VISIT_QUERY,           /* only asks whether it is in the request's scope */
+    PL_VISIT_QUERY,           /* only asks whether it is the scope's root */
 };
 
 struct pl_visit {
@@ -149,49 +216,44 @@ struct pl_visit {
     __u32 kind;
 };
 
+/* A request to read an inode again, and its answer. */
+struct pl_look {
+    struct pl_inode_key key;
+    __u32 generation;
+    __s64 bytes;
+    __u16 scope; /* 0 if it is gone */
+    __u8 busy;   /* in the middle of a change */
+    __u8 unlinked;
+    __u8 open; /* unlinked, surely in its scope, and held by more than the kernel's own work */
+    __u8 directory;
+    __u8 reserved[2];
+};
+
 #define PL_BATCH_MAX 128
 
-/* The argument of the programs that userspace runs. A visit returns how many inodes it found in
- * the scope. */
 struct pl_batch {
-    __u64 items; /* the address of pl_visit or pl_inode_key items */
-    __u64 count;
-    __u64 scope;
-    __u64 keep_unlinked; /* for a sweep */
+    __u32 count;
+    __u16 scope;      /* for a visit */
+    __u16 filesystem; /* for looks: the one whose program is running */
+    __u32 ret_scope;  /* of the last visited inode that has one */
+    __u32 thinning;   /* a sweep drops even entries that are up to date */
+    __s64 ret_corrected_bytes;
+    union {
+        struct pl_visit visits[PL_BATCH_MAX];
+        struct pl_look looks[PL_BATCH_MAX];
+        struct pl_inode_key keys[PL_BATCH_MAX];
+    };
+};
+
+/* The probes' only global variable. */
+struct pl_globals {
+    struct pl_shared node;
+    struct pl_batch batch;
 };
 
 _Static_assert(sizeof(struct pl_inode_key) == 12, "keys are hashed as bytes");
-_Static_assert(sizeof(struct pl_inode_entry) == 24, "with its key, fills a 96-byte slab object");
-_Static_assert(sizeof(struct pl_scope_slot) == 128, "two cache lines");
-_Static_assert(sizeof(struct pl_gauge_slot) == 256, "four cache lines");
-_Static_assert(sizeof(struct pl_tenant_slot) == 128, "both sides must agree on the layout");
-
-#define PL_ONCE(lvalue) (*(volatile __typeof__(lvalue) *)&(lvalue))
-
-struct pl_slot_figures {
-    __s64 linked_bytes;
-    __s64 unlinked_bytes;
-    __s64 inodes;
-};
-
-/* What may be held against a scope: never more than it truly holds. */
-static inline __attribute__((always_inline)) struct pl_slot_figures
-pl_slot_figures(const struct pl_scope_slot *scope, const struct pl_shared *shared)
-{
-    /* A file moving between the two counters could be read in both; reading one twice rules
-     * that out. */
-    __s64 before = PL_ONCE(scope->unlinked_bytes) - PL_ONCE(scope->excused_bytes);
-    __s64 linked = PL_ONCE(scope->linked_bytes);
-    __s64 after = PL_ONCE(scope->unlinked_bytes) - PL_ONCE(scope->excused_bytes);
-    __s64 unlinked = before < after ? before : after;
-    __s32 excused_before = PL_ONCE(scope->excused_inodes);
-    __s64 inodes = PL_ONCE(scope->inodes);
-    __s32 excused_after = PL_ONCE(scope->excused_inodes);
-    inodes -= excused_before > excused_after ? excused_before : excused_after;
-
-    if (!PL_ONCE(scope->live) || PL_ONCE(scope->doubts_raised) != PL_ONCE(scope->doubts_settled))
-        return (struct pl_slot_figures){ 0 };
-    if (unlinked < 0 || PL_ONCE(shared->visiting_unlinked))
-        unlinked = 0;
-    return (struct pl_slot_figures){ linked < 0 ? 0 : linked, unlinked, inodes < 0 ? 0 : inodes };
-}
+_Static_assert(sizeof(struct pl_inode_entry) == 48, "with its key, fits a 128-byte slab object");
+_Static_assert(sizeof(struct pl_scope_slot) == 192, "three cache lines");
+_Static_assert(sizeof(struct pl_group_slot) == 128, "two cache lines");
+_Static_assert(sizeof(struct pl_tenant_slot) == 64, "one cache line");
+_Static_assert(sizeof(struct pl_look) == 32, "both sides must agree on the layout");

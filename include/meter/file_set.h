@@ -1,7 +1,7 @@
 /* A set of files, so that one with several names or holders counts once. */
 #pragma once
 
-#include "meter/held.h"
+#include "meter/deleted_open.h"
 
 struct pl_file_set {
     void *tree;

@@ -8,11 +8,17 @@
 /* Describes a name without following it, or the descriptor itself if the name is "". */
 int pl_file_status(int dir_fd, const char *name, struct statx *ret);
 
-/* Whether the file may hold blocks that XFS only guessed it would need. */
-bool pl_file_may_hold_guess(const struct statx *status, bool may_be_xfs);
+/* Whether some of the file's blocks may be XFS's own. */
+bool pl_file_may_hold_xfs_blocks(const struct statx *status, bool may_be_xfs);
 
-/* How many of an open XFS file's bytes are such a guess. */
-int64_t pl_file_guessed_bytes(int fd, const struct statx *status);
+struct pl_file_size {
+    int64_t bytes;
+    /* In XFS's copy-on-write fork, and perhaps new data. Writeback tells. */
+    int64_t staged_bytes;
+};
+
+/* For such a file, from the extents of an open descriptor. */
+struct pl_file_size pl_file_size_on_xfs(int fd, const struct statx *status);
 
 static inline int64_t pl_file_allocated_bytes(const struct statx *status)
 {

@@ -1,11 +1,15 @@
 /* Bytes and inodes held, by location.
  *
  *   meter -+- tenant (a pod, or the command of `run`: one cgroup, one share of the inode map)
- *            +- scope (a directory tree or a file, with one counter)
- *            +- gauge (a sum of scopes, with marks that wake the caller and fire the fence)
+ *            +- scope (a directory tree or a file)
+ *            +- group (a sum of scopes, with thresholds that wake the caller and fire the fence)
  *
- * Call everything from one thread. Walks run on a thread of the meter's own, and no call waits for
- * one. Reads cost a few loads. Freeing a parent frees what it holds. */
+ * Usage has two bounds. What is certain was surely held, all at one moment, and only that may be
+ * acted on. What is possible adds everything in doubt. While a threshold lies between the two, the
+ * meter measures by other means, and wakes the caller with what it proves.
+ *
+ * Call everything from one thread. Walks run on the meter's own threads, and no call waits for one.
+ * Freeing a parent frees what it holds. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,18 +24,20 @@
 struct pl_meter;
 struct pl_tenant;
 struct pl_scope;
-struct pl_gauge;
+struct pl_group;
 
 /* ---- The meter ---- */
 
 struct pl_meter_options {
     const char *only_for_path; /* load only the probes that this path needs; NULL for all */
     bool walk_only;            /* load no probes */
+    bool preallocate;          /* the inode map, even where the kernel does not need that */
     int64_t max_scopes;        /* counted by probes; further ones are walked */
     int64_t max_inodes;        /* entries in the kernel's inode map */
-    int64_t max_tenant_inodes; /* a tenant that needs more is walked instead */
+    int64_t max_tenant_inodes; /* a tenant that needs more has its small files walked */
     int64_t audit_period_ns;   /* the shortest time between audits of a scope; 0 turns them off */
     int64_t walk_cpu_percent;  /* of one core, for all walked scopes together */
+    int64_t fine_within_bytes; /* this near a fence, see each block even while nothing is written */
 };
 
 struct pl_meter_options pl_meter_defaults(void);
@@ -41,11 +47,16 @@ int pl_meter_new(const struct pl_meter_options *options, struct pl_meter **ret);
 void pl_meter_free(struct pl_meter *meter);
 PL_DEFINE_CLEANUP(struct pl_meter *, pl_meter_free)
 
-/* Readable when a gauge passed a mark, a fence fired, a scope changed state or a request finished.
- * Then call pl_meter_dispatch(), which runs callbacks, and read the gauges. A sum of scopes can
- * pass a mark by up to 64 KiB a scope without a wake-up, so also read them every second or so. */
+/* Readable when a group passed a threshold, a fence fired, a scope changed state or a request
+ * finished. Then call pl_meter_dispatch(), which runs callbacks, and read the groups. A sum of
+ * scopes can pass a threshold by 128 KiB a scope unnoticed, so also read them every second or so.
+ */
 int pl_meter_fd(const struct pl_meter *meter);
 void pl_meter_dispatch(struct pl_meter *meter);
+
+/* The probes' figures trail a writer by up to a twentieth of a second. This catches them up, and
+ * shifts to the gear that the thresholds call for, before it returns. */
+void pl_meter_settle(struct pl_meter *meter);
 
 enum pl_filesystem {
     PL_FILESYSTEM_EXT4,
@@ -57,6 +68,7 @@ struct pl_meter_health {
     struct {
         const char *name;
         const char *problem; /* why its probes are not loaded, or NULL if they are */
+        bool in_fine_gear;
     } probes[PL_FILESYSTEM_COUNT];
     int64_t map_entries;
     int64_t map_capacity;
@@ -64,6 +76,8 @@ struct pl_meter_health {
     int64_t drift_bytes_total; /* corrected by audits, in either direction */
     int64_t audits_total;
     int64_t walk_cpu_ns_total;
+    bool
+        stalled; /* one step of a walk has taken half a minute, as on a disk that does not answer */
 };
 
 struct pl_meter_health pl_meter_health(struct pl_meter *meter);
@@ -116,49 +130,58 @@ struct pl_scope_spec {
 };
 
 enum pl_scope_state {
-    PL_SCOPE_SCANNING, /* the figures are a lower bound, and the fence already acts on them */
+    PL_SCOPE_SCANNING, /* files may be missing, and the fence already acts on the rest */
     PL_SCOPE_EXACT,
-    PL_SCOPE_WALKED, /* the figures are those of the last walk, and no fence acts */
+    PL_SCOPE_WALKED, /* the figures are those of the last walk */
 };
 
 struct pl_usage {
-    int64_t bytes; /* with unlinked files; the kubelet's figure is bytes - unlinked_bytes */
+    int64_t bytes; /* the best figure, to show; the kubelet's is bytes - unlinked_bytes */
     int64_t unlinked_bytes;
     int64_t inodes;
-    int64_t peak_bytes;
+    int64_t peak_bytes; /* certain */
     enum pl_scope_state state;
     const char *why_walked; /* static text, or NULL */
     int64_t walked_ns; /* when the last walk ended, on the monotonic clock; 0 before the first */
+    int64_t certain_bytes;
+    int64_t possible_bytes;
 };
 
 /* Counting starts before this returns. Scopes must not overlap, except below a flat one. */
 int pl_scope_new(struct pl_tenant *tenant, const struct pl_scope_spec *spec, struct pl_scope **ret);
-/* Also takes it out of every gauge. */
+/* Also takes it out of every group. */
 void pl_scope_free(struct pl_scope *scope);
-struct pl_usage pl_scope_read(const struct pl_scope *scope);
+struct pl_usage pl_scope_read(struct pl_scope *scope);
 /* "scanning", "exact" or "walked". */
 const char *pl_scope_state_name(enum pl_scope_state state);
 
-/* ---- Gauges ---- */
+/* ---- Scope groups ---- */
 
-struct pl_gauge_member {
+struct pl_group_member {
     struct pl_scope *scope;
     bool linked_only; /* leave its unlinked files out */
+    /* It counts only while some container runs. The kernel cannot tell that of any but the writer's
+     * own, which it knows by the layer at its root. */
+    bool of_container;
+    struct pl_scope *layer; /* that container's, or NULL */
 };
 
-/* Each mark is passed by a strictly greater figure. PL_UNLIMITED turns one off. */
-struct pl_gauge_marks {
+/* Each is passed by a strictly greater figure. PL_UNLIMITED turns one off. */
+struct pl_group_thresholds {
     int64_t wake_bytes;
     int64_t fence_bytes;
     int64_t wake_inodes;
     int64_t fence_inodes;
 };
 
-struct pl_gauge_reading {
-    int64_t bytes;
+struct pl_group_reading {
+    int64_t bytes; /* these three are certain */
     int64_t inodes;
     int64_t peak_bytes;
-    struct pl_process writer; /* who last passed a mark */
+    int64_t shown_bytes; /* the sums of the members' best figures */
+    int64_t shown_inodes;
+    int64_t possible_bytes;
+    struct pl_process writer; /* who last passed a threshold */
     /* The latch: set by the fence's first kill, with the figures of that moment, and never cleared.
      */
     bool fired;
@@ -167,12 +190,12 @@ struct pl_gauge_reading {
     int64_t fired_inodes;
 };
 
-/* A scope may be a member of this many gauges: its own or its container's, and its pod's. */
-#define PL_SCOPE_GAUGES 2
+/* A scope may be a member of this many groups: its own or its container's, and its pod's. */
+#define PL_SCOPE_GROUPS 2
 
-int pl_gauge_new(struct pl_tenant *tenant, struct pl_gauge **ret);
-void pl_gauge_free(struct pl_gauge *gauge);
-/* Replaces the members and the marks. Cheap when nothing changed. */
-int pl_gauge_set(struct pl_gauge *gauge, const struct pl_gauge_member *members, size_t count,
-                 struct pl_gauge_marks marks);
-struct pl_gauge_reading pl_gauge_read(struct pl_gauge *gauge);
+int pl_group_new(struct pl_tenant *tenant, struct pl_group **ret);
+void pl_group_free(struct pl_group *group);
+/* Replaces the members and the thresholds. Cheap when nothing changed. */
+int pl_group_set(struct pl_group *group, const struct pl_group_member *members, size_t count,
+                 struct pl_group_thresholds thresholds);
+struct pl_group_reading pl_group_read(struct pl_group *group);

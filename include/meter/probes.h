@@ -1,23 +1,51 @@
-/* The loaded BPF object: its programs, and its slot arrays mapped into our memory. */
+/* The loaded BPF objects, one for each filesystem, and the maps that they share. */
 #pragma once
+
+#include <pthread.h>
 
 #include "meter/abi.h"
 #include "meter/meter.h"
 
-struct pl_probes {
-    struct pl_probes_bpf *object; /* NULL if no filesystem's probes loaded */
-    struct ring_buffer *wakeups;
-    struct pl_shared *shared;
-    struct pl_scope_slot *scopes;
-    struct pl_gauge_slot *gauges;
-    struct pl_tenant_slot *tenants;
-    uint32_t slot_count; /* of each kind */
+/* The coarse gear's probes listen to rare events, and stay attached. The fine gear's are added to
+ * those, and see each block. */
+enum pl_gear {
+    PL_GEAR_COARSE,
+    PL_GEAR_FINE,
+    PL_GEAR_COUNT,
+};
 
-    struct {
-        bool loaded;
-        bool attached;
-        struct pl_error problem;
-    } filesystems[PL_FILESYSTEM_COUNT];
+/* The programs that userspace runs. */
+enum pl_call {
+    PL_CALL_VISIT,
+    PL_CALL_SETTLE,
+    PL_CALL_SWEEP,
+    PL_CALL_INTRODUCE,
+    PL_CALL_COUNT,
+};
+
+#define PL_GEAR_PROBES_MAX 12
+
+struct pl_filesystem_probes {
+    struct bpf_object *object; /* NULL if it did not load */
+    int call_fds[PL_CALL_COUNT];
+    struct bpf_link *links[PL_GEAR_COUNT][PL_GEAR_PROBES_MAX];
+    bool attached[PL_GEAR_COUNT];
+    struct pl_error problem; /* empty if there is none */
+};
+
+struct pl_probes {
+    struct pl_filesystem_probes filesystems[PL_FILESYSTEM_COUNT];
+    struct bpf_object *maps_owner; /* the first that loaded, or NULL */
+    struct pl_globals *globals;
+    pthread_mutex_t batch_lock;
+    struct pl_scope_slot *scopes;
+    struct pl_group_slot *groups;
+    struct pl_tenant_slot *tenants;
+    int64_t inode_capacity;
+    bool is_preallocated;
+    uint32_t slot_count; /* of each kind */
+    int vital_fds[PL_VITAL_PROBES_MAX];
+    uint32_t vital_count;
 };
 
 const char *pl_filesystem_name(enum pl_filesystem filesystem);
@@ -28,34 +56,11 @@ int pl_filesystem_from_magic(long magic);
 void pl_probes_load(struct pl_probes *probes, const struct pl_meter_options *options);
 void pl_probes_done(struct pl_probes *probes);
 
-/* A filesystem's writers pay nothing until its first scope calls this. */
-int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem);
-void pl_probes_detach(struct pl_probes *probes, enum pl_filesystem filesystem);
+/* A filesystem's writers pay nothing until its first scope attaches the coarse gear. */
+int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem, enum pl_gear gear);
+void pl_probes_detach(struct pl_probes *probes, enum pl_filesystem filesystem, enum pl_gear gear);
 
-int pl_probes_wakeup_fd(const struct pl_probes *probes);
-void pl_probes_acknowledge(struct pl_probes *probes);
+int pl_probes_map_fd(const struct pl_probes *probes, const char *name);
 
-/* Events that the kernel skipped because the same probe was already running on that CPU. */
-int64_t pl_probes_missed_events(const struct pl_probes *probes);
-
-/* Returns how many of the inodes are now in a scope. */
-int pl_probes_visit(const struct pl_probes *probes, enum pl_filesystem filesystem,
-                    uint32_t scope_id, const struct pl_visit *visits, size_t count);
-
-/* A file that is deleted while we hold a descriptor of it stays on disk through no fault of its
- * owner. Between these calls, files unlinked in the scope are not held against it. With scope 0,
- * no unlinked file is held against any scope. */
-void pl_probes_begin_holding(const struct pl_probes *probes, uint32_t scope_id);
-void pl_probes_end_holding(const struct pl_probes *probes, uint32_t scope_id);
-
-/* Drops the entries of scopes that are gone, and those that one scope's scan did not find. */
-struct pl_sweep {
-    uint32_t scope_id; /* 0 for none */
-    bool keep_unlinked;
-    bool started;
-    uint32_t position;
-    int64_t dropped_bytes; /* of that scope */
-};
-
-/* Returns 1 while there is more to do. */
-int pl_probes_sweep_step(const struct pl_probes *probes, struct pl_sweep *sweep);
+/* Starts a new era if the kernel has skipped a probe that might have reported freed space. */
+void pl_probes_notice_skips(const struct pl_probes *probes);

@@ -24,7 +24,7 @@ struct pl_pod_scope {
 void pl_pod_scope_done(struct pl_pod_scope *scope);
 
 struct pl_limit_usage {
-    struct pl_gauge *group; /* the usage's `total`, for limits on the whole pod */
+    struct pl_group *group; /* the usage's `total`, for limits on the whole pod */
     struct pl_trend trend;
     struct pl_limit_thresholds thresholds;
     int64_t excused_peak; /* reached in another mode than observe, or behind a blocker */
@@ -38,7 +38,7 @@ struct pl_pod_usage {
     const struct pl_limits *limits;
     struct pl_limit_usage *by_limit; /* one for each limit, as are the readings */
     struct pl_reading *readings;
-    struct pl_gauge *total;
+    struct pl_group *total;
     bool groups_stale; /* their members or thresholds have changed */
     struct pl_pod_scope *scopes;
     size_t scope_count;

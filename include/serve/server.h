@@ -25,6 +25,7 @@ struct pl_server_source {
     int (*view)(struct pl_view *ret, void *context);
     /* Why, or NULL if all is well. */
     const char *(*not_ready)(void *context);
+    const char *(*not_healthy)(void *context);
     /* Finds a pod's largest files; -ENOENT if it is not measured here. On success `done` runs
      * exactly once, later: with no files if the pod goes first. */
     int (*list_files)(const char *uid, pl_survey_done *done, void *done_context, void *context);

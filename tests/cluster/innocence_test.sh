@@ -140,16 +140,16 @@ test_observe_by_namespace_and_then_enforce() {
 
 test_observe_records_a_burst_that_is_over() {
     label_namespace plimsoll.dev/mode=observe
-    create_hog burst "$(await go); hog -x -u /data/burst 19; sleep 600" "$(sized 10Mi)"
+    create_hog burst "$(await go); hog -x -u /data/burst 39; sleep 600" "$(sized 10Mi)"
     wait_until shows burst '.mode == "observe" and .containers[0].running'
-    # Frozen, the agent sees nothing of the burst but what the probes kept.
+    # Frozen, the agent sees nothing of the burst but what the coarse gear's probes kept.
     freeze_agent
     signal burst go
-    wait_for_written burst 19
+    wait_for_written burst 39
     wait_until is_stopped burst
     thaw_agent
-    assert_json "$(record burst WouldEvict)" '.used > 18 * 1048576 and .parts[0].bytes < 1048576'
-    assert_matches "$(events burst WouldEvict | jq -r '.[].note')" 'The pod held 1[89][.0-9]*Mi'
+    assert_json "$(record burst WouldEvict)" '.used > 20 * 1048576 and .parts[0].bytes < 1048576'
+    assert_matches "$(events burst WouldEvict | jq -r '.[].note')" 'The pod held [23][0-9][.0-9]*Mi'
 
     label_namespace plimsoll.dev/mode=enforce
     wait_until shows burst '.mode == "enforce"'
@@ -157,8 +157,10 @@ test_observe_records_a_burst_that_is_over() {
 }
 
 test_a_frozen_agent_does_not_charge_the_app_for_its_init_container() {
-    create_hog phases 'hog /data/big 45' 'empty_dir("data"; {}) | main |= limit("50Mi")
-        | .spec.initContainers = [container("setup"; "hog -x /tmp/big 45; '"$(await go)"'") | limit("50Mi")]'
+    create_hog phases 'hog /data/big 45' 'empty_dir("data"; {}) | main |= limit("49Mi")
+        | .spec.initContainers = [
+            (container("sidecar"; "sleep 600") | limit("1Mi") | .restartPolicy = "Always"),
+            (container("setup"; "hog -x /tmp/big 45; '"$(await go)"'") | limit("49Mi"))]'
     wait_until has_event phases EphemeralStorageNearLimit
     freeze_agent
     signal phases go

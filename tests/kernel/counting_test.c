@@ -91,7 +91,7 @@ static void fallocate_over_buffered_writes(struct site *site)
     append(fd, 2 * MIB);
     assert_call(fallocate(fd, 0, MIB, 2 * MIB));
     assert_exact(site, "a fallocate over buffered writes");
-    /* XFS may keep this file's guess for good, and a later scan could not tell it for one. */
+    /* XFS may keep this file's speculation for good, which a later scan would leave in doubt. */
     assert_call(ftruncate(fd, 3 * MIB));
 }
 
@@ -174,7 +174,7 @@ static void an_unlinked_open_file(struct site *site)
     append(fd, MIB);
     assert_call(unlink("unlinked"));
     append(fd, MIB);
-    assert_true(pl_scope_read(site->scope).unlinked_bytes >= 2 * MIB);
+    assert_true(site_usage(site).unlinked_bytes >= 2 * MIB);
     make_file("trace", 1);
 }
 
@@ -184,7 +184,7 @@ static void an_unlinked_mapped_file(struct site *site)
     int fd = open_file("mapping");
     void *pages = mmap(NULL, MIB, PROT_READ, MAP_SHARED, fd, 0);
     assert_call(close(fd) | unlink("mapping"));
-    assert_int_equal(pl_scope_read(site->scope).unlinked_bytes, MIB);
+    assert_int_equal(site_usage(site).unlinked_bytes, MIB);
     munmap(pages, MIB);
     make_file("mapping-trace", 1);
 }
@@ -231,14 +231,14 @@ static void copy_up(struct site *site)
     make_file("lower/f0", 1);
     assert_call(chmod("lower/f1", 0600) | chmod("lower/empty", 0600));
     assert_call(link("lower/f2", "linked-copy"));
-    free_xfs_guesses(site);
+    free_xfs_speculation(site);
 }
 
 static void whiteouts(struct site *site)
 {
     assert_call(unlink("lower/f3") | unlink("lower/f0"));
     assert_call(rename("lower/f4", "moved-copy"));
-    free_xfs_guesses(site);
+    free_xfs_speculation(site);
     assert_exact(site, "whiteouts");
     assert_ok(shell("rm -r lower && mkdir lower"));
 }
@@ -256,13 +256,15 @@ struct way {
 static void try_ways(struct site *site, const struct way *ways, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct pl_usage before = pl_scope_read(site->scope);
+        struct pl_usage before = site_usage(site);
         ways[i].take_space(site);
         assert_exact(site, ways[i].name);
         release_held_files();
         assert_exact(site, ways[i].name);
-        if (pl_scope_read(site->scope).bytes == before.bytes)
+        if (site_usage(site).bytes == before.bytes)
             fail_msg("%s changed nothing", ways[i].name);
+        if (site_rescans(site) > 0 && !site_has_skipped_probes(site))
+            fail_msg("the probes needed a rescan to follow %s", ways[i].name);
     }
 }
 
@@ -301,8 +303,7 @@ static void every_way_is_counted(void **state)
     assert_ok(shell("sync -f ."));
     assert_exact(site, "writeback");
 
-    /* The probes did all of that by themselves, and a scan from nothing agrees. */
-    assert_int_equal(site_rescans(site), 0);
+    /* A scan from nothing agrees. */
     pl_scope_free(site->scope);
     site_count(site);
     assert_exact(site, "a first scan");
@@ -318,7 +319,7 @@ static void clusters_are_counted_whole(void **state)
     site_count(site);
     make_file("small", 1);
     make_file("large", MIB);
-    assert_int_equal(pl_scope_read(site->scope).bytes, MIB + 2 * 16384);
+    assert_int_equal(site_usage(site).bytes, MIB + 2 * 16384);
     assert_ok(shell("sync -f ."));
     assert_exact(site, "writeback");
 }
@@ -330,6 +331,8 @@ int main(void)
         TEST_THROUGH_OVERLAY_ON_BOTH(every_way_is_counted),
         TEST_ON(every_way_is_counted, EXT4_1K),
         TEST_ON(every_way_is_counted, XFS_1K),
+        TEST_ON(every_way_is_counted, EXT4_LAZYTIME),
+        TEST_ON(every_way_is_counted, XFS_LAZYTIME),
         TEST_ON(clusters_are_counted_whole, EXT4_BIGALLOC),
     };
     return RUN_KERNEL_TESTS("counting", tests);

@@ -63,7 +63,7 @@ static void what_has_left_is_not_held_against_the_writer(void **state)
     fill(site);
     assert_ok(site_wait(site, site_spawn(site, exchange_with_an_outsider, NULL)));
     assert_exact(site, "an exchange");
-    assert_in_range(pl_scope_read(site->scope).peak_bytes, 15 * MIB, 16 * MIB);
+    assert_in_range(site_usage(site).peak_bytes, 15 * MIB, 16 * MIB);
 }
 
 static int rename_the_root_and_write_on(void *unused)
@@ -153,7 +153,7 @@ static void a_file_that_left_grows_at_nobodys_cost(void **state)
     append(alone, 10 * MIB);
     append(inside, 10 * MIB);
     assert_exact(site, "growth outside");
-    assert_in_range(pl_scope_read(site->scope).peak_bytes, 0, MIB);
+    assert_in_range(site_usage(site).peak_bytes, 0, MIB);
 }
 
 static void a_move_between_scopes_changes_both(void **state)

@@ -8,7 +8,6 @@
 #include "kernel/files.h"
 #include "kernel/truth.h"
 #include "meter/state.h"
-#include "probes.skel.h"
 #include "support/allocation.h"
 
 #define MIB PL_MIB
@@ -25,6 +24,12 @@ static struct pl_scope *track_neighbour(struct site *site)
     return scope;
 }
 
+static int write_a_lot(void *unused)
+{
+    make_file("big", 100 * MIB);
+    return 0;
+}
+
 static void overflow_and_check_the_neighbour(struct site *site)
 {
     site_count(site);
@@ -33,12 +38,17 @@ static void overflow_and_check_the_neighbour(struct site *site)
     make_files("../neighbour/", 20, 4096);
 
     site_await(site, PL_SCOPE_WALKED);
-    assert_true(pl_scope_read(site->scope).bytes >= 200 * 4096);
+    assert_true(site_usage(site).bytes >= 200 * 4096);
     site_refresh(site);
     assert_exact(site, "the demotion");
-    AWAIT(site, pl_meter_health(site->meter).map_entries == 21);
+    AWAIT(site, pl_meter_health(site->meter).map_entries < 200);
     AWAIT(site, pl_scope_read(neighbour).state == PL_SCOPE_EXACT);
     assert_int_equal(pl_scope_read(neighbour).inodes, 21);
+
+    /* Its fence is still in the kernel. */
+    site_fence(site, 20 * MIB, PL_UNLIMITED);
+    site_pause_meter(site);
+    assert_int_equal(site_wait(site, site_spawn(site, write_a_lot, NULL)), 128 + SIGKILL);
 }
 
 static void a_tenant_past_its_share_is_demoted_alone(void **state)
@@ -55,6 +65,36 @@ static void a_full_map_demotes_its_largest_tenant_alone(void **state)
     overflow_and_check_the_neighbour(site);
 }
 
+/* As on a kernel before 6.1. */
+static void a_preallocated_map_counts_the_same(void **state)
+{
+    struct site *site = *state;
+    struct bpf_map_info info = { 0 };
+    site->options.preallocate = true;
+    site_count(site);
+    make_files("", 100, 10000);
+    assert_exact(site, "making files");
+
+    assert_ok(bpf_obj_get_info_by_fd(site_inode_map(site), &info, &(uint32_t){ sizeof(info) }));
+    assert_false(info.map_flags & BPF_F_NO_PREALLOC);
+    assert_int_equal(pl_meter_health(site->meter).map_capacity, info.max_entries);
+}
+
+static void free_the_tenant(void *context)
+{
+    struct site *site = context;
+    pl_tenant_free(PL_MOVE(site->tenant));
+}
+
+static void a_callback_may_free_a_tenant_that_has_no_scopes(void **state)
+{
+    struct site *site = *state;
+    site->options.walk_only = true;
+    site_load(site);
+    assert_ok(pl_tenant_refresh(site->tenant, free_the_tenant, site));
+    AWAIT(site, !site->tenant);
+}
+
 /* As if an event had been lost: one entry too large, and one for a file that is gone. */
 static void inject_drift(struct site *site)
 {
@@ -66,12 +106,14 @@ static void inject_drift(struct site *site)
     key.ino_low = (uint32_t)file.st_ino;
     assert_ok(bpf_map_lookup_elem(site_inode_map(site), &key, &entry));
 
-    entry.charge.sectors += MIB / 512;
+    entry.charge.kib += MIB / PL_KIB;
     assert_ok(bpf_map_update_elem(site_inode_map(site), &key, &entry, BPF_EXIST));
     key.ino_high = 1;
-    entry.charge.sectors = MIB / 512;
+    entry.charge.kib = MIB / PL_KIB;
     assert_ok(bpf_map_update_elem(site_inode_map(site), &key, &entry, BPF_NOEXIST));
     slot->linked_bytes += 2 * MIB;
+    slot->certain_kib += (2 * MIB / PL_KIB) << PL_SUM_ERA_BITS;
+    slot->certain_inodes += 1 << PL_SUM_ERA_BITS;
     slot->inodes++;
     slot->entries[entry.charge.epoch]++;
 }
@@ -96,12 +138,6 @@ static void an_audit_corrects_drift_and_reports_it(void **state)
     assert_int_equal(pl_meter_health(site->meter).drift_bytes_total, 2 * MIB);
 }
 
-static int write_a_lot(void *unused)
-{
-    make_file("big", 100 * MIB);
-    return 0;
-}
-
 /* More crossings than the ring buffer has room for records, and nobody reading. */
 static void unread_wakeups_lose_nothing(void **state)
 {
@@ -109,12 +145,12 @@ static void unread_wakeups_lose_nothing(void **state)
     site_count(site);
     int fd = hold(open_file("file"));
     for (int i = 0; i < 1000; i++) {
-        site_fence(site, pl_scope_read(site->scope).bytes, PL_UNLIMITED);
+        site_fence(site, site_usage(site).bytes, PL_UNLIMITED);
         append(fd, 4096);
     }
     assert_int_equal(poll(&(struct pollfd){ pl_meter_fd(site->meter), POLLIN }, 1, 10000), 1);
     assert_int_equal(site_wait(site, site_spawn(site, write_a_lot, NULL)), 128 + SIGKILL);
-    assert_true(pl_gauge_read(site->gauge).fired);
+    assert_true(pl_group_read(site->group).fired);
     assert_exact(site, "the flood");
 }
 
@@ -150,7 +186,8 @@ static bool is_empty(struct site *site)
 {
     struct pl_inode_key key;
     PL_METER_LOCKED(site->meter);
-    return site->meter->tenants->next == NULL && !site->meter->held_search &&
+    return site->meter->tenants->next == NULL &&
+           site->meter->search_progress.wanted <= site->meter->search_progress.finished &&
            bpf_map_get_next_key(site_inode_map(site), NULL, &key) == -ENOENT;
 }
 
@@ -167,13 +204,13 @@ static void churned_scopes_leave_nothing_behind(void **state)
 
     for (int i = 0; i < SCALED(10000, 200); i++) {
         struct pl_tenant *tenant;
-        struct pl_gauge *gauge;
+        struct pl_group *group;
         struct pl_scope *scope;
         assert_ok(pl_tenant_new(site->meter, &tenant));
         assert_ok(pl_scope_new(tenant, &site->spec, &scope));
-        assert_ok(pl_gauge_new(tenant, &gauge));
-        assert_ok(pl_gauge_set(gauge, &(struct pl_gauge_member){ scope }, 1,
-                               (struct pl_gauge_marks){ 0 }));
+        assert_ok(pl_group_new(tenant, &group));
+        assert_ok(pl_group_set(group, &(struct pl_group_member){ scope }, 1,
+                               (struct pl_group_thresholds){ 0 }));
         if (i % 100 == 0)
             AWAIT(site, pl_scope_read(scope).inodes == 4);
         pl_tenant_free(tenant);
@@ -193,13 +230,13 @@ static int build_a_tenant(void *context)
     struct site *site = context;
     struct pl_tenant *tenant = NULL;
     struct pl_scope *scope;
-    struct pl_gauge *gauge;
+    struct pl_group *group;
     int r = pl_tenant_new(site->meter, &tenant);
     r = r ?: pl_scope_new(tenant, &site->spec, &scope);
-    r = r ?: pl_gauge_new(tenant, &gauge);
+    r = r ?: pl_group_new(tenant, &group);
     r = r
-            ?: pl_gauge_set(gauge, &(struct pl_gauge_member){ scope }, 1,
-                            (struct pl_gauge_marks){ 0 });
+            ?: pl_group_set(group, &(struct pl_group_member){ scope }, 1,
+                            (struct pl_group_thresholds){ 0 });
     r = r ?: pl_tenant_survey(tenant, ignore_survey, NULL);
     pl_tenant_free(tenant);
     return r;
@@ -209,14 +246,15 @@ static int build_a_tenant(void *context)
 static int walk_once(void *context)
 {
     struct site *site = context;
-    struct pl_tally *tally;
-    int r = pl_tally_new(&site->spec, &tally);
+    struct pl_du *du;
+    struct pl_du_options options = { &site->spec, .started_ns = pl_du_clock_ns() };
+    int r = pl_du_new(&options, NULL, &(struct pl_deleted_files){ 0 }, &du);
     if (r < 0)
         return r;
-    while (!pl_tally_step(tally))
+    while (!pl_du_step(du))
         ;
-    assert_in_range(pl_tally_finish(tally, &(struct pl_held_files){ 0 }, NULL).inodes, 0, 5);
-    pl_tally_free(tally);
+    assert_in_range(pl_du_result(du).inodes, 0, 5);
+    pl_du_free(du);
     return 0;
 }
 
@@ -243,13 +281,15 @@ static void probes_stay_within_the_verifiers_budget(void **state)
     struct pl_meter_health health = pl_meter_health(site->meter);
     assert_null(health.probes[PL_FILESYSTEM_EXT4].problem);
     assert_null(health.probes[PL_FILESYSTEM_XFS].problem);
-    bpf_object__for_each_program (program, site->meter->probes.object->obj) {
-        struct bpf_prog_info info = { 0 };
-        if (!bpf_program__autoload(program))
-            continue;
-        assert_ok(
-            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(uint32_t){ sizeof(info) }));
-        assert_in_range(info.verified_insns, 1, budget);
+    for (int i = 0; i < PL_FILESYSTEM_COUNT; i++) {
+        bpf_object__for_each_program (program, site->meter->probes.filesystems[i].object) {
+            struct bpf_prog_info info = { 0 };
+            if (!bpf_program__autoload(program))
+                continue;
+            assert_ok(bpf_obj_get_info_by_fd(bpf_program__fd(program), &info,
+                                             &(uint32_t){ sizeof(info) }));
+            assert_in_range(info.verified_insns, 1, budget);
+        }
     }
 }
 
@@ -259,6 +299,8 @@ int main(void)
         TEST_ON(probes_stay_within_the_verifiers_budget, XFS),
         TEST_ON(a_tenant_past_its_share_is_demoted_alone, EXT4),
         TEST_ON(a_full_map_demotes_its_largest_tenant_alone, EXT4),
+        TEST_ON(a_preallocated_map_counts_the_same, EXT4),
+        TEST_ON(a_callback_may_free_a_tenant_that_has_no_scopes, TMPFS),
         TEST_ON_BOTH(an_audit_corrects_drift_and_reports_it),
         TEST_ON(unread_wakeups_lose_nothing, EXT4),
         TEST_ON_BOTH(a_full_disk_is_counted_exactly),

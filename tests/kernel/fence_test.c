@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/text.h"
 #include "kernel/files.h"
 #include "kernel/truth.h"
 
@@ -16,6 +17,7 @@
 static void arm(struct site *site)
 {
     site_count(site);
+    site_set_fine_gear(site, true);
     site_fence(site, LIMIT, PL_UNLIMITED);
 }
 
@@ -45,7 +47,7 @@ static int map_too_much(void *name)
     return 0;
 }
 
-static void writers_are_stopped_at_the_mark(void **state)
+static void writers_are_stopped_at_the_threshold(void **state)
 {
     int (*const writers[])(void *) = { write_too_much, write_too_much_in_one_call, map_too_much };
     struct site *site = *state;
@@ -77,9 +79,9 @@ static void the_latch_outlives_the_evidence(void **state)
     arm(site);
     pid_t writer = site_spawn(site, write_too_much_unlinked, "big");
     assert_int_equal(site_wait(site, writer), KILLED);
-    AWAIT(site, pl_gauge_read(site->gauge).bytes < MIB);
+    AWAIT(site, pl_group_read(site->group).bytes < MIB);
 
-    struct pl_gauge_reading reading = pl_gauge_read(site->gauge);
+    struct pl_group_reading reading = pl_group_read(site->group);
     assert_true(reading.fired);
     assert_in_range(reading.fired_bytes, LIMIT + 1, LIMIT + 4 * MIB);
     assert_in_range(reading.fired_unlinked_bytes, LIMIT - MIB, reading.fired_bytes);
@@ -93,13 +95,12 @@ static int write_bytes(void *bytes)
     return 0;
 }
 
-static void the_mark_itself_is_allowed(void **state)
+static void the_threshold_itself_is_allowed(void **state)
 {
     struct site *site = *state;
     arm(site);
-    assert_int_equal(run(site, write_bytes, &(int64_t){ LIMIT - pl_scope_read(site->scope).bytes }),
-                     0);
-    assert_int_equal(pl_gauge_read(site->gauge).bytes, LIMIT);
+    assert_int_equal(run(site, write_bytes, &(int64_t){ LIMIT - site_usage(site).bytes }), 0);
+    assert_int_equal(pl_group_read(site->group).bytes, LIMIT);
     assert_int_equal(run(site, write_bytes, &(int64_t){ 1 }), KILLED);
 }
 
@@ -109,8 +110,8 @@ static void only_the_tenants_own_writers_are_signalled(void **state)
     arm(site);
     make_file("by-an-outsider", 2 * LIMIT);
     assert_int_equal(run(site, write_too_much, "../elsewhere"), 0);
-    assert_false(pl_gauge_read(site->gauge).fired);
-    assert_true(pl_gauge_read(site->gauge).bytes >= 2 * LIMIT);
+    assert_false(pl_group_read(site->group).fired);
+    assert_true(pl_group_read(site->group).bytes >= 2 * LIMIT);
 }
 
 static void a_scope_that_the_runtime_writes_signals_nobody(void **state)
@@ -119,31 +120,110 @@ static void a_scope_that_the_runtime_writes_signals_nobody(void **state)
     site->spec.fenced = false;
     arm(site);
     assert_int_equal(run(site, write_too_much, "log"), 0);
-    assert_string_equal(pl_gauge_read(site->gauge).writer.name, "hog");
+    assert_string_equal(pl_group_read(site->group).writer.name, "hog");
 }
 
-static void a_gauge_sums_its_members(void **state)
+static struct pl_scope *track_beside(struct site *site, const char *name)
+{
+    struct pl_scope *scope;
+    PL_AUTO(pl_freep) char *path = pl_text_format("%s/%s", site->base, name);
+    assert_ok(mkdir(path, 0755));
+    assert_ok(pl_scope_new(site->tenant,
+                           &(struct pl_scope_spec){ name, path, .fenced = true, .sealed = true },
+                           &scope));
+    return scope;
+}
+
+static void set_members(struct site *site, const struct pl_group_member *members, size_t count)
+{
+    assert_ok(
+        pl_group_set(site->group, members, count,
+                     (struct pl_group_thresholds){ LIMIT, LIMIT, PL_UNLIMITED, PL_UNLIMITED }));
+    site_refresh(site);
+}
+
+static void a_group_sums_its_members(void **state)
 {
     struct site *site = *state;
-    struct pl_scope *other;
-    assert_ok(mkdir("../other", 0755));
-    PL_AUTO(pl_freep) char *path = realpath("../other", NULL);
     arm(site);
-    assert_ok(pl_scope_new(site->tenant, &(struct pl_scope_spec){ "other", path, .sealed = true },
-                           &other));
+    struct pl_scope *other = track_beside(site, "other");
 
     int unlinked = hold(open_file("../other/unlinked"));
     assert_ok(unlink("../other/unlinked"));
     append(unlinked, 8 * MIB);
     make_file("../other/linked", 5 * MIB);
-    struct pl_gauge_member members[] = { { site->scope }, { other, .linked_only = true } };
-    assert_ok(pl_gauge_set(site->gauge, members, 2,
-                           (struct pl_gauge_marks){ LIMIT, LIMIT, PL_UNLIMITED, PL_UNLIMITED }));
+    struct pl_group_member members[] = { { site->scope }, { other, .linked_only = true } };
+    set_members(site, members, 2);
 
     assert_int_equal(run(site, write_too_much, "big"), KILLED);
-    assert_in_range(pl_scope_read(site->scope).bytes, 14 * MIB, 16 * MIB);
+    assert_in_range(site_usage(site).bytes, 14 * MIB, 16 * MIB);
     pl_scope_free(other);
     assert_int_equal(run(site, write_bytes, &(int64_t){ 2 * MIB }), 0);
+}
+
+#define VOLUMES 100
+
+static int write_to_every_volume(void *unused)
+{
+    char path[32];
+    for (int i = 0; i < VOLUMES; i++) {
+        snprintf(path, sizeof(path), "../volume%d/file", i);
+        make_file(path, 256 * PL_KIB);
+    }
+    return 0;
+}
+
+static void a_group_of_many_scopes_is_summed_whole(void **state)
+{
+    struct site *site = *state;
+    struct pl_group_member members[VOLUMES] = { 0 };
+    arm(site);
+    for (int i = 0; i < VOLUMES; i++) {
+        char name[16];
+        snprintf(name, sizeof(name), "volume%d", i);
+        members[i].scope = track_beside(site, name);
+    }
+    set_members(site, members, VOLUMES);
+
+    site_pause_meter(site);
+    assert_int_equal(run(site, write_to_every_volume, NULL), KILLED);
+    site_resume_meter(site);
+    assert_in_range(pl_group_read(site->group).fired_bytes, LIMIT, LIMIT + 256 * PL_KIB);
+}
+
+struct container {
+    int volume_fd;
+    int64_t bytes;
+};
+
+static int write_from_a_container(void *context)
+{
+    const struct container *container = context;
+    assert_ok(chroot("."));
+    append(openat(container->volume_fd, "file", O_WRONLY | O_CREAT, 0644), container->bytes);
+    return 0;
+}
+
+/* The other container may have exited, and the kernel cannot know. */
+static void the_fence_counts_only_the_writers_own_container(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    struct pl_scope *volume = track_beside(site, "volume"), *other = track_beside(site, "other");
+    struct pl_group_member members[] = {
+        { site->scope, .of_container = true, .layer = site->scope },
+        { other, .of_container = true, .layer = other },
+        { volume },
+    };
+    make_file("own", 8 * MIB);
+    make_file("../other/left", 15 * MIB);
+    set_members(site, members, PL_COUNT(members));
+    struct container container = { hold(open("../volume", O_PATH)), 10 * MIB };
+
+    assert_int_equal(run(site, write_from_a_container, &container), 0);
+    assert_in_range(pl_group_read(site->group).bytes, 33 * MIB, 34 * MIB);
+    assert_int_equal(run(site, write_from_a_container, &container), KILLED);
+    assert_in_range(pl_group_read(site->group).fired_bytes, LIMIT, LIMIT + MIB);
 }
 
 static int make_many_files(void *unused)
@@ -158,7 +238,7 @@ static void inodes_have_a_fence_too(void **state)
     site_count(site);
     site_fence(site, PL_UNLIMITED, 100);
     assert_int_equal(run(site, make_many_files, NULL), KILLED);
-    assert_int_equal(pl_gauge_read(site->gauge).fired_inodes, 101);
+    assert_int_equal(pl_group_read(site->group).fired_inodes, 101);
     assert_exact(site, "the kill");
 }
 
@@ -180,9 +260,9 @@ static void each_new_writer_is_stopped_at_its_first_block(void **state)
     struct site *site = *state;
     arm(site);
     assert_int_equal(run(site, fork_for_every_write, NULL), 0);
-    assert_true(pl_gauge_read(site->gauge).fired);
+    assert_true(pl_group_read(site->group).fired);
     /* The 80 that find it full each get one folio in. */
-    assert_in_range(pl_scope_read(site->scope).bytes, LIMIT, LIMIT + 81 * 256 * PL_KIB);
+    assert_in_range(site_usage(site).bytes, LIMIT, LIMIT + 81 * 256 * PL_KIB);
 }
 
 static int write_close_and_write_again(void *unused)
@@ -192,6 +272,20 @@ static int write_close_and_write_again(void *unused)
         append(fd, LIMIT * 3 / 4);
         assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE));
         assert_ok(unlink("scratch") | close(fd));
+    }
+    return 0;
+}
+
+static int rewrite_among_temporary_files(void *unused)
+{
+    for (int i = 0; i < 14; i++) {
+        append(open_file("temporary"), MIB + 64 * PL_KIB);
+        assert_ok(unlink("temporary"));
+    }
+    for (int round = 0; round < SCALED(200, 10); round++) {
+        make_files("rewritten", 4, MIB);
+        assert_ok(usleep(1000) | unlink("rewritten0") | unlink("rewritten1") |
+                  unlink("rewritten2") | unlink("rewritten3"));
     }
     return 0;
 }
@@ -224,7 +318,7 @@ static int delete_a_large_file_among_many(void *unused)
 
 static void a_deleted_file_that_only_a_sync_holds_is_not_charged(void **state)
 {
-    int (*const writers[])(void *) = { write_close_and_write_again,
+    int (*const writers[])(void *) = { write_close_and_write_again, rewrite_among_temporary_files,
                                        delete_a_large_file_among_many };
     struct site *site = *state;
     int status, root = hold(open(".", O_RDONLY));
@@ -235,6 +329,7 @@ static void a_deleted_file_that_only_a_sync_holds_is_not_charged(void **state)
         while (waitpid(writer, &status, WNOHANG) == 0)
             assert_ok(syncfs(root));
         assert_int_equal(status, 0);
+        assert_in_range(pl_group_read(site->group).peak_bytes, LIMIT / 2, LIMIT);
     }
 }
 
@@ -295,7 +390,7 @@ static int churn(void *seed)
     return 0;
 }
 
-static void churning_near_the_mark_kills_nobody(void **state)
+static void churning_near_the_threshold_kills_nobody(void **state)
 {
     struct site *site = *state;
     arm(site);
@@ -308,26 +403,28 @@ static void churning_near_the_mark_kills_nobody(void **state)
         for (; waitpid(-1, &status, WNOHANG) > 0; running--)
             assert_int_equal(status, 0);
     }
-    assert_false(pl_gauge_read(site->gauge).fired);
+    assert_false(pl_group_read(site->group).fired);
     /* Directories and extent trees are real, and add a few blocks to the shares. */
-    assert_in_range(pl_scope_read(site->scope).peak_bytes, SHARE, CHURNERS * SHARE + 64 * PL_KIB);
+    assert_in_range(site_usage(site).peak_bytes, SHARE, CHURNERS * SHARE + 64 * PL_KIB);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST_ON_BOTH(writers_are_stopped_at_the_mark),
-        TEST_THROUGH_OVERLAY_ON_BOTH(writers_are_stopped_at_the_mark),
+        TEST_ON_BOTH(writers_are_stopped_at_the_threshold),
+        TEST_THROUGH_OVERLAY_ON_BOTH(writers_are_stopped_at_the_threshold),
         TEST_ON_BOTH(the_latch_outlives_the_evidence),
-        TEST_ON_BOTH(the_mark_itself_is_allowed),
+        TEST_ON_BOTH(the_threshold_itself_is_allowed),
         TEST_ON(only_the_tenants_own_writers_are_signalled, EXT4),
         TEST_ON(a_scope_that_the_runtime_writes_signals_nobody, EXT4),
-        TEST_ON(a_gauge_sums_its_members, EXT4),
+        TEST_ON(a_group_sums_its_members, EXT4),
+        TEST_ON(a_group_of_many_scopes_is_summed_whole, EXT4),
+        TEST_THROUGH_OVERLAY_ON(the_fence_counts_only_the_writers_own_container, EXT4),
         TEST_ON_BOTH(inodes_have_a_fence_too),
         TEST_ON(each_new_writer_is_stopped_at_its_first_block, EXT4),
         TEST_ON_BOTH(a_deleted_file_that_only_a_sync_holds_is_not_charged),
         TEST_ON_BOTH(an_inode_that_only_our_scan_holds_is_not_charged),
-        TEST_ON_BOTH(churning_near_the_mark_kills_nobody),
+        TEST_ON_BOTH(churning_near_the_threshold_kills_nobody),
     };
     return RUN_KERNEL_TESTS("fence", tests);
 }

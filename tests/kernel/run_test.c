@@ -133,6 +133,26 @@ static void a_user_without_privileges_gets_the_walking_meter(void **state)
     assert_ended("../daemon");
 }
 
+static void the_command_does_not_outlive_its_limit(void **state)
+{
+    static const char *const users[] = { "", AS_NOBODY };
+    assert_ok(shell("chmod 777 . .. && cp $PLIMSOLL ../plimsoll"));
+
+    for (size_t i = 0; i < PL_COUNT(users); i++) {
+        assert_ok(shell("rm -f ../daemon ../stderr ../cgroup"));
+        assert_int_equal(
+            shell(
+                "PLIMSOLL=../plimsoll; %s" RUN
+                "--limit 5Mi -- sh -c 'cat /proc/self/cgroup >../cgroup;"
+                " (setsid sleep 600 & echo $! >../daemon); sleep 0.2; kill -KILL $PPID; sleep 600'",
+                users[i]),
+            137);
+        AWAIT(*state, shell("grep -qsE '^State:.[^Z]' /proc/$(cat ../daemon)/status") != 0);
+        AWAIT(*state, shell("name=$(grep -o 'plimsoll-run-.*' ../cgroup) &&"
+                            " find /sys/fs/cgroup/ -name $name 2>/dev/null | grep -q .") != 0);
+    }
+}
+
 static void statuses_and_signals_pass_through(void **state)
 {
     assert_int_equal(shell(RUN "sh -c 'kill -USR2 $$'"), 140);
@@ -211,6 +231,7 @@ int main(void)
         TEST_ON(inodes_have_a_limit_too, EXT4),
         TEST_ON(a_remade_directory_keeps_its_limit, EXT4),
         TEST_ON(a_user_without_privileges_gets_the_walking_meter, EXT4),
+        TEST_ON(the_command_does_not_outlive_its_limit, TMPFS),
         TEST_ON(statuses_and_signals_pass_through, TMPFS),
         TEST_ON(the_terminals_signals_reach_the_command, TMPFS),
         TEST_ON(a_report_on_standard_output_follows_the_commands_own, TMPFS),

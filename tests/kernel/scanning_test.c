@@ -6,7 +6,7 @@
 
 #include "kernel/files.h"
 #include "kernel/truth.h"
-#include "meter/tally.h"
+#include "meter/du.h"
 
 #define MIB PL_MIB
 
@@ -21,8 +21,8 @@ static void with_each_meter(struct site *site, void (*check)(struct site *site))
     }
     site_track(site);
     site_refresh(site);
-    assert_int_equal(pl_scope_read(site->scope).state, PL_SCOPE_WALKED);
-    assert_non_null(pl_scope_read(site->scope).why_walked);
+    assert_int_equal(site_usage(site).state, PL_SCOPE_WALKED);
+    assert_non_null(site_usage(site).why_walked);
     check(site);
 }
 
@@ -43,7 +43,7 @@ static void odd_names_and_links_are_measured_safely(void **state)
 
 static void check_unlinked(struct site *site)
 {
-    assert_int_equal(pl_scope_read(site->scope).unlinked_bytes, 3 * MIB);
+    assert_int_equal(site_usage(site).unlinked_bytes, 3 * MIB);
 }
 
 static void files_unlinked_earlier_are_found(void **state)
@@ -63,7 +63,7 @@ static void files_unlinked_earlier_are_found(void **state)
 
 static void check_one_mebibyte(struct site *site)
 {
-    assert_int_equal(pl_scope_read(site->scope).bytes / MIB, 1);
+    assert_int_equal(site_usage(site).bytes / MIB, 1);
 }
 
 static void mounts_below_are_not_counted(void **state)
@@ -88,7 +88,7 @@ static void check_flat(struct site *site)
     assert_ok(shell("mkdir -p later && head -c 100000 /dev/zero >later/file"));
     if (site->options.walk_only)
         site_refresh(site);
-    struct pl_usage usage = pl_scope_read(site->scope);
+    struct pl_usage usage = site_usage(site);
     assert_int_equal(usage.bytes, 2 * MIB);
     assert_int_equal(usage.inodes, 1);
     assert_ok(truncate("0.log", MIB));
@@ -118,7 +118,7 @@ static void a_scope_may_be_one_file(void **state)
 
 static void check_deep(struct site *site)
 {
-    assert_int_equal(pl_scope_read(site->scope).inodes, 1 + DEPTH + 2 * SIDE_BRANCHES + 1);
+    assert_int_equal(site_usage(site).inodes, 1 + DEPTH + 2 * SIDE_BRANCHES + 1);
 }
 
 static void depth_is_no_obstacle(void **state)
@@ -180,7 +180,7 @@ static void walks_follow_a_writer_and_wake_the_caller(void **state)
     int fd = hold(open_file("file"));
     assert_ok(unlink("file"));
     append(fd, 11 * MIB);
-    AWAIT(site, pl_gauge_read(site->gauge).bytes > 10 * MIB);
+    AWAIT(site, pl_group_read(site->group).bytes > 10 * MIB);
     assert_exact(site, "a walk");
 }
 
@@ -192,20 +192,84 @@ static void files_that_move_ahead_of_a_walk_count_once(void **state)
     struct site *site = *state;
 
     for (size_t i = 0; i < PL_COUNT(moves); i++) {
-        struct pl_tally *tally;
+        struct pl_du *du;
+        struct pl_du_options options = { &site->spec };
         assert_ok(shell("rm -rf a b && mkdir a b"));
         make_files("a/a", 300, 16 * PL_KIB);
         make_files("b/b", 300, 16 * PL_KIB);
-        assert_ok(pl_tally_new(&site->spec, &tally));
-        assert_false(pl_tally_step(tally));
+        assert_ok(usleep(20000));
+        options.started_ns = pl_du_clock_ns();
+        assert_ok(pl_du_new(&options, NULL, &(struct pl_deleted_files){ 0 }, &du));
+        assert_false(pl_du_step(du));
 
         assert_ok(shell("sleep 0.02 && %s", moves[i]));
-        while (!pl_tally_step(tally))
+        while (!pl_du_step(du))
             continue;
-        struct pl_tally_result sum = pl_tally_finish(tally, &(struct pl_held_files){ 0 }, NULL);
-        pl_tally_free(tally);
-        assert_in_range(sum.bytes, MIB, measure_truth(site, NULL, 0).bytes);
+        struct pl_proven sum = pl_du_result(du);
+        pl_du_free(du);
+        assert_in_range(sum.linked_bytes, MIB, measure_truth(site, NULL, 0).bytes);
     }
+}
+
+#define SHUFFLED_FILES SCALED(100, 30)
+#define SHUFFLED_BYTES (128 * PL_KIB)
+
+static int shuffle_space(void *unused)
+{
+    for (int round = 0;; round++) {
+        for (int i = 0; i < SHUFFLED_FILES; i++) {
+            char path[32];
+            snprintf(path, sizeof(path), "%s/%d", round % 2 ? "../other" : "a", i);
+            assert_ok(truncate(path, 0));
+            snprintf(path, sizeof(path), "%s/%d", round % 2 ? "a" : "../other", i);
+            make_file(path, SHUFFLED_BYTES);
+        }
+    }
+}
+
+/* Between files that are there all along, in two scopes of one group. */
+static void space_that_moves_during_a_walk_counts_once(void **state)
+{
+    struct site *site = *state;
+    struct pl_scope *other;
+    assert_ok(mkdir("a", 0755) | mkdir("ballast", 0755) | mkdir("../other", 0755));
+    make_files("a/", SHUFFLED_FILES, SHUFFLED_BYTES);
+    make_files("ballast/", SCALED(3000, 300), 0);
+    make_files("../other/", SHUFFLED_FILES, 0);
+    PL_AUTO(pl_freep) char *path = realpath("../other", NULL);
+    site_track(site);
+    site_fence(site, PL_UNLIMITED, PL_UNLIMITED);
+    assert_ok(pl_scope_new(site->tenant, &(struct pl_scope_spec){ "other", path }, &other));
+    struct pl_group_thresholds none = { PL_UNLIMITED, PL_UNLIMITED, PL_UNLIMITED, PL_UNLIMITED };
+    assert_ok(pl_group_set(site->group, (struct pl_group_member[]){ { site->scope }, { other } }, 2,
+                           none));
+
+    site_spawn(site, shuffle_space, NULL);
+    for (int i = 0; i < SCALED(60, 8); i++)
+        site_refresh(site);
+    int64_t true_bytes = SHUFFLED_FILES * SHUFFLED_BYTES;
+    assert_in_range(pl_group_read(site->group).peak_bytes, true_bytes / 2, true_bytes);
+}
+
+static void check_nested(const struct pl_survey_file *files, size_t count, void *done)
+{
+    assert_true(count > 0 && files[0].unlinked);
+    assert_int_equal(files[0].bytes, 2 * MIB);
+    *(bool *)done = true;
+}
+
+static void a_survey_finds_a_file_that_is_held_through_the_pods_own_overlay(void **state)
+{
+    struct site *site = *state;
+    bool done = false;
+    site_count(site);
+    assert_ok(shell("mkdir low up work merged"));
+    assert_ok(mount("overlay", "merged", "overlay", 0, "lowerdir=low,upperdir=up,workdir=work"));
+    append(hold(open_file("merged/gone")), 2 * MIB);
+    assert_ok(unlink("merged/gone"));
+    assert_ok(pl_tenant_survey(site->tenant, check_nested, &done));
+    AWAIT(site, done);
+    assert_ok(umount2("merged", MNT_DETACH));
 }
 
 int main(void)
@@ -223,6 +287,8 @@ int main(void)
         TEST_THROUGH_OVERLAY_ON(a_survey_names_the_largest_files_and_their_holders, EXT4),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, BTRFS),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, TMPFS),
+        TEST_ON(a_survey_finds_a_file_that_is_held_through_the_pods_own_overlay, EXT4),
+        TEST_ON(space_that_moves_during_a_walk_counts_once, TMPFS),
         TEST_ON(files_that_move_ahead_of_a_walk_count_once, BTRFS),
     };
     return RUN_KERNEL_TESTS("scanning", tests);

@@ -14,7 +14,6 @@
 #include "cli/own_cgroup.h"
 #include "kernel/files.h"
 #include "meter/state.h"
-#include "probes.skel.h"
 
 /* Covered by a tmpfs in our own namespace. No checkout lives here. */
 #define MOUNTS "/dev/shm"
@@ -29,6 +28,9 @@ static const struct {
                   "noinit_itable" },
     [EXT4_BIGALLOC] = { "ext4-bigalloc", "mkfs.ext4 -q -b 4096 -O bigalloc -C 16384 -J size=16",
                         "noinit_itable" },
+    [EXT4_LAZYTIME] = { "ext4-lazytime", "mkfs.ext4 -q -b 4096 -J size=16 -E lazy_journal_init",
+                        "noinit_itable,lazytime,noatime" },
+    [XFS_LAZYTIME] = { "xfs-lazytime", "mkfs.xfs -q", "lazytime,noatime" },
     [XFS] = { "xfs", "mkfs.xfs -q", "defaults" },
     [XFS_1K] = { "xfs-1k", "mkfs.xfs -q -b size=1024", "defaults" },
     [BTRFS] = { "btrfs", "mkfs.btrfs -q >/dev/null", "defaults" },
@@ -71,7 +73,7 @@ static void mount_once(enum disk disk)
                     name, name, disks[disk].make, disks[disk].options, name));
 }
 
-static void mount_overlay(struct site *site)
+static void make_image(void)
 {
     assert_ok(mkdir("work", 0755) | mkdir("view", 0755) | mkdir("image", 0755) |
               mkdir("image/lower", 0755));
@@ -81,6 +83,10 @@ static void mount_overlay(struct site *site)
         make_file(name, 100000);
     }
     make_file("image/lower/empty", 0);
+}
+
+static void mount_overlay(struct site *site)
+{
     assert_ok(mount("overlay", "view", "overlay", 0, "lowerdir=image,upperdir=scope,workdir=work"));
 
     struct stat status;
@@ -106,8 +112,8 @@ static struct pl_meter **spare_meter(const struct site *site)
     const struct pl_meter_options *options = &site->options, usual = usual_options(site);
 
     if (SCALED(true, false) || site->layout.disk == BTRFS || site->layout.disk == TMPFS ||
-        !options->only_for_path || options->walk_only || options->max_scopes != usual.max_scopes ||
-        options->max_inodes != usual.max_inodes ||
+        !options->only_for_path || options->walk_only || options->preallocate ||
+        options->max_scopes != usual.max_scopes || options->max_inodes != usual.max_inodes ||
         options->max_tenant_inodes != usual.max_tenant_inodes)
         return NULL;
     return site_is_xfs(site) ? &for_xfs : &for_ext4;
@@ -127,8 +133,10 @@ int site_setup(void **state)
     snprintf(site->view, sizeof(site->view), "%s/%s", site->base,
              site->layout.overlay ? "view" : "scope");
     site->spec = (struct pl_scope_spec){ "scope", site->root, .fenced = true, .sealed = true };
-    if (site->layout.overlay)
+    if (site->layout.overlay) {
+        make_image();
         mount_overlay(site);
+    }
 
     site->options = usual_options(site);
     return chdir(site->view);
@@ -154,9 +162,16 @@ int site_teardown(void **state)
     return 0;
 }
 
+long setting(const char *name, long fallback)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
+}
+
 bool site_is_xfs(const struct site *site)
 {
-    return site->layout.disk == XFS || site->layout.disk == XFS_1K;
+    return site->layout.disk == XFS || site->layout.disk == XFS_1K ||
+           site->layout.disk == XFS_LAZYTIME;
 }
 
 static uint64_t granted_capabilities(const char *names_with_commas)
@@ -211,18 +226,36 @@ void site_load(struct site *site)
         site->meter = PL_MOVE(*spare);
     else
         assert_ok(pl_meter_new(&site->options, &site->meter));
-    use_capabilities(UINT64_MAX);
+    confine(UINT64_C(1) << CAP_SYS_ADMIN);
     assert_ok(pl_tenant_new(site->meter, &site->tenant));
+    use_capabilities(UINT64_MAX);
+    if (site->meter->probes.maps_owner)
+        site->earlier_skips = site->meter->probes.globals->node.skipped_runs;
 }
 
 void site_unload(struct site *site)
 {
     struct pl_meter **spare = spare_meter(site);
+    site_resume_meter(site);
     if (spare && site->meter) {
+        site->meter->options.fine_within_bytes = 0;
         pl_tenant_free(site->tenant);
         *spare = PL_MOVE(site->meter);
     }
     pl_meter_free(PL_MOVE(site->meter));
+}
+
+void site_start_over(struct site *site)
+{
+    pl_tenant_free(site->tenant);
+    site->group = NULL;
+    assert_ok(pl_tenant_new(site->meter, &site->tenant));
+
+    assert_ok(chdir(site->base) | (site->layout.overlay ? umount2("view", MNT_DETACH) : 0));
+    assert_ok(shell("rm -rf scope work && mkdir scope work"));
+    if (site->layout.overlay)
+        mount_overlay(site);
+    assert_ok(chdir(site->view));
 }
 
 void site_track(struct site *site)
@@ -236,8 +269,10 @@ void site_track(struct site *site)
 
 void site_pump(struct site *site)
 {
-    poll(&(struct pollfd){ site->meter ? pl_meter_fd(site->meter) : -1, POLLIN }, 1, 10);
-    if (site->meter)
+    poll(
+        &(struct pollfd){ site->meter && !site->is_paused ? pl_meter_fd(site->meter) : -1, POLLIN },
+        1, 10);
+    if (site->meter && !site->is_paused)
         pl_meter_dispatch(site->meter);
 }
 
@@ -269,24 +304,69 @@ void site_refresh(struct site *site)
 
 unsigned site_rescans(const struct site *site)
 {
-    return pl_scope_slot(site->scope)->rescans_asked + pl_scope_slot(site->scope)->doubts_raised;
+    return pl_scope_slot(site->scope)->rescans_asked;
 }
 
 int site_inode_map(const struct site *site)
 {
-    const struct pl_probes_bpf *object = site->meter->probes.object;
-    return object ? bpf_map__fd(object->maps.inodes) : -1;
+    const struct pl_probes *probes = &site->meter->probes;
+    return probes->maps_owner ? pl_probes_map_fd(probes, "inodes") : -1;
 }
 
 void site_fence(struct site *site, int64_t bytes, int64_t inodes)
 {
-    if (!site->cgroup) {
+    if (!site->cgroup)
         assert_ok(pl_cgroup_make_child("plimsoll-test", &site->cgroup));
+    if (!site->group) {
         assert_ok(pl_tenant_set_cgroup(site->tenant, site->cgroup));
-        assert_ok(pl_gauge_new(site->tenant, &site->gauge));
+        assert_ok(pl_group_new(site->tenant, &site->group));
     }
-    assert_ok(pl_gauge_set(site->gauge, &(struct pl_gauge_member){ site->scope }, 1,
-                           (struct pl_gauge_marks){ bytes, bytes, inodes, inodes }));
+    assert_ok(pl_group_set(site->group, &(struct pl_group_member){ site->scope }, 1,
+                           (struct pl_group_thresholds){ bytes, bytes, inodes, inodes }));
+    pl_meter_settle(site->meter);
+}
+
+void site_set_fine_gear(struct site *site, bool near_any_fence)
+{
+    PL_METER_LOCKED(site->meter);
+    site->meter->options.fine_within_bytes = near_any_fence ? PL_GIB : 0;
+}
+
+bool site_is_in_fine_gear(const struct site *site)
+{
+    return pl_meter_health(site->meter).probes[site->scope->filesystem].in_fine_gear;
+}
+
+void site_pause_meter(struct site *site)
+{
+    pl_meter_settle(site->meter);
+    pthread_mutex_lock(&site->meter->settler.lock);
+    pthread_mutex_lock(&site->meter->lock);
+    for (enum pl_filesystem filesystem = 0; filesystem < PL_FILESYSTEM_COUNT; filesystem++)
+        if (!site->meter->options.fine_within_bytes && !pl_scope_slot(site->scope)->untimed)
+            pl_probes_detach(&site->meter->probes, filesystem, PL_GEAR_FINE);
+    site->is_paused = true;
+}
+
+void site_resume_meter(struct site *site)
+{
+    if (!site->is_paused)
+        return;
+    site->is_paused = false;
+    pthread_mutex_unlock(&site->meter->lock);
+    pthread_mutex_unlock(&site->meter->settler.lock);
+}
+
+struct pl_usage site_usage(const struct site *site)
+{
+    pl_meter_settle(site->meter);
+    return pl_scope_read(site->scope);
+}
+
+bool site_has_skipped_probes(const struct site *site)
+{
+    pl_probes_notice_skips(&site->meter->probes);
+    return site->meter->probes.globals->node.skipped_runs > site->earlier_skips;
 }
 
 pid_t site_spawn(struct site *site, int (*work)(void *context), void *context)
@@ -310,4 +390,29 @@ int site_wait(struct site *site, pid_t child)
     while (waitpid(child, &status, WNOHANG) == 0)
         site_pump(site);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void stay_on_one_cpu(void)
+{
+    cpu_set_t allowed, one;
+    int cpu = 0;
+    assert_ok(sched_getaffinity(0, sizeof(allowed), &allowed));
+    while (!CPU_ISSET(cpu, &allowed))
+        cpu++;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    assert_ok(sched_setaffinity(0, sizeof(one), &one));
+}
+
+/* It keeps the probes busy, so that a kernel that can preempt it inside one does. */
+int disturb(void *directory)
+{
+    stay_on_one_cpu();
+    assert_ok(chdir(directory));
+    for (int fd = open_file("noise");; assert_ok(syncfs(fd))) {
+        for (int i = 0; i < 200; i++) {
+            write_at(fd, 0, 512);
+            assert_ok(ftruncate(fd, 0));
+        }
+    }
 }

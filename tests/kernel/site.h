@@ -15,8 +15,10 @@ enum disk {
     EXT4,
     EXT4_1K,
     EXT4_BIGALLOC,
+    EXT4_LAZYTIME,
     XFS,
     XFS_1K,
+    XFS_LAZYTIME,
     BTRFS,
     TMPFS,
     DISK_COUNT
@@ -39,8 +41,10 @@ struct site {
     struct pl_meter *meter;
     struct pl_tenant *tenant;
     struct pl_scope *scope;
-    struct pl_gauge *gauge;
+    struct pl_group *group;
     char *cgroup;
+    bool is_paused;
+    uint64_t earlier_skips;
 };
 
 /* An overlay's lower layer holds lower/f0 to lower/f7, of 100,000 bytes each, and lower/empty. */
@@ -67,12 +71,17 @@ int enter_private_mounts(void **state);
 /* Under emulation, tests do less of the same. */
 #define SCALED(full, quick) (getenv("PLIMSOLL_TEST_QUICK") ? (quick) : (full))
 
+/* A number from the environment. */
+long setting(const char *name, long fallback);
+
 bool site_is_xfs(const struct site *site);
 
 /* Loads the probes; site_track() calls it if nobody has. With PLIMSOLL_TEST_CAPABILITIES set, the
  * meter has only those, and loses SYS_ADMIN once loaded, as in the agent. */
 void site_load(struct site *site);
 void site_unload(struct site *site);
+/* Empties the scope, and gives the site a new tenant, which tracks nothing yet. */
+void site_start_over(struct site *site);
 /* Starts counting. The first scan may still be running. */
 void site_track(struct site *site);
 /* Waits until the scope is in `state`. */
@@ -86,13 +95,30 @@ unsigned site_rescans(const struct site *site);
 int site_inode_map(const struct site *site);
 /* Lets the meter handle what has happened, for up to 10 ms. */
 void site_pump(struct site *site);
-/* Sets the marks of a gauge over the scope, for a cgroup that site_spawn() puts its children in. */
+/* Sets the thresholds of a group over the scope, for a cgroup that site_spawn() puts its children
+ * in. */
 void site_fence(struct site *site, int64_t bytes, int64_t inodes);
+/* As `run` does near its limit. Call it before site_fence(). */
+void site_set_fine_gear(struct site *site, bool near_any_fence);
+bool site_is_in_fine_gear(const struct site *site);
+/* Stops the meter's threads, as SIGSTOP would stop an idle agent, so that only the kernel acts.
+ * Make no other call to the meter until it is resumed. */
+void site_pause_meter(struct site *site);
+void site_resume_meter(struct site *site);
+/* The scope's figures, with the last write in them. */
+struct pl_usage site_usage(const struct site *site);
+/* Only a kernel that preempts probes skips any. */
+bool site_has_skipped_probes(const struct site *site);
 
 /* Runs `work` in a child that exits with its result. */
 pid_t site_spawn(struct site *site, int (*work)(void *context), void *context);
 /* The child's exit status, or 128 + the signal that ended it. */
 int site_wait(struct site *site, pid_t child);
+
+/* For a child: every caller gets the same one. */
+void stay_on_one_cpu(void);
+/* For a child: writes and syncs in a directory, on that CPU, until it is killed. */
+int disturb(void *directory);
 
 /* Runs a shell command, and returns its status. */
 __attribute__((format(printf, 1, 2))) int shell(const char *format, ...);

@@ -155,7 +155,7 @@ void assert_true_count(struct site *site, const char *after, const pid_t *holder
     }
 }
 
-void free_xfs_guesses(const struct site *site)
+void free_xfs_speculation(const struct site *site)
 {
     if (site_is_xfs(site))
         assert_ok(shell("sync -f %s && xfs_spaceman -c 'prealloc -s' \"$(stat -c %%m %s)\"",

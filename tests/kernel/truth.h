@@ -3,7 +3,7 @@
 
 #include "kernel/site.h"
 
-/* XFS guesses nothing below this offset, so blocks there are always charged. Past it, tests that
+/* XFS does not speculate below this offset, so blocks there are always charged. Past it, tests that
  * compare with the truth keep no blocks beyond the end of a file. */
 #define KEPT_LIMIT_BYTES (64 * PL_KIB)
 
@@ -21,5 +21,5 @@ void assert_true_count(struct site *site, const char *after, const pid_t *holder
                        size_t holder_count);
 #define assert_exact(site, after) assert_true_count(site, after, NULL, 0)
 
-/* Makes XFS give back its guesses now. */
-void free_xfs_guesses(const struct site *site);
+/* Makes XFS give back its speculative preallocation now. */
+void free_xfs_speculation(const struct site *site);

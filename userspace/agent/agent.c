@@ -61,6 +61,13 @@ static const char *not_ready(void *context)
     return pl_tracker_not_ready(agent->tracker);
 }
 
+static const char *not_healthy(void *context)
+{
+    struct pl_agent *agent = context;
+    bool stalled = pl_meter_health(agent->tracker->meter).stalled;
+    return stalled ? "a walk has been waiting on a filesystem for over 30 s" : NULL;
+}
+
 static int list_files(const char *uid, pl_survey_done *done, void *done_context, void *context)
 {
     struct pl_agent *agent = context;
@@ -158,9 +165,11 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
         return pl_fail(error, -ENOMEM, "%m");
     struct pl_tracker_listener listener = { pod_reviewed, pod_removed, node_changed, measure_room,
                                             agent };
-    struct pl_server_source source = {
-        .view = take_view, .not_ready = not_ready, .list_files = list_files, .context = agent
-    };
+    struct pl_server_source source = { .view = take_view,
+                                       .not_ready = not_ready,
+                                       .not_healthy = not_healthy,
+                                       .list_files = list_files,
+                                       .context = agent };
 
     int r = pl_node_view_init(&agent->node, &options->node);
     r = r ?: follow_kubelet(agent, options, kube, error);

@@ -26,6 +26,9 @@
 /* A command has the machine to itself, and a walked limit is only as tight as walks are frequent.
  */
 #define WALK_CPU_PERCENT 25
+/* There is no slack, so a writer that starts this near the limit must already meet the fine gear.
+ */
+#define FINE_WITHIN_BYTES (256 * PL_MIB)
 
 enum meter_choice {
     METER_AUTO,
@@ -47,14 +50,14 @@ struct run {
     struct pl_meter *meter;
     struct pl_tenant *tenant;
     struct pl_scope *scope;
-    struct pl_gauge *gauge;
+    struct pl_group *group;
     struct pl_process_tree tree;
     int signal_fd;
     sigset_t original_mask;
     int interruption; /* a signal that came when there was no command to pass it to */
     bool refreshed;
     bool exceeded;
-    struct pl_gauge_reading at_limit;
+    struct pl_group_reading at_limit;
 };
 
 static void run_done(struct run *run)
@@ -111,7 +114,7 @@ static void handle_signals(struct run *run)
 
 static void check_limits(struct run *run)
 {
-    struct pl_gauge_reading reading = pl_gauge_read(run->gauge);
+    struct pl_group_reading reading = pl_group_read(run->group);
     if (reading.fired) {
         reading.bytes = reading.fired_bytes;
         reading.inodes = reading.fired_inodes;
@@ -159,6 +162,7 @@ static void settle(struct run *run, bool always_refresh)
         }
         wait_for_news(run);
     }
+    pl_meter_settle(run->meter);
     check_limits(run);
 }
 
@@ -171,6 +175,7 @@ static int start_meter(struct run *run, const char *path)
     options.max_scopes = 1;
     options.max_tenant_inodes = options.max_inodes;
     options.walk_cpu_percent = WALK_CPU_PERCENT;
+    options.fine_within_bytes = FINE_WITHIN_BYTES;
 
     int r = pl_meter_new(&options, &run->meter);
     if (r == 0)
@@ -181,12 +186,13 @@ static int start_meter(struct run *run, const char *path)
         r = pl_scope_new(run->tenant, &(struct pl_scope_spec){ .path = path, .fenced = true },
                          &run->scope);
     if (r == 0)
-        r = pl_gauge_new(run->tenant, &run->gauge);
+        r = pl_group_new(run->tenant, &run->group);
     if (r < 0)
         return r;
-    return pl_gauge_set(run->gauge, &(struct pl_gauge_member){ .scope = run->scope }, 1,
-                        (struct pl_gauge_marks){ settings->limit_bytes, settings->limit_bytes,
-                                                 settings->limit_inodes, settings->limit_inodes });
+    return pl_group_set(run->group, &(struct pl_group_member){ .scope = run->scope }, 1,
+                        (struct pl_group_thresholds){ settings->limit_bytes, settings->limit_bytes,
+                                                      settings->limit_inodes,
+                                                      settings->limit_inodes });
 }
 
 /* Returns the figures as they stand when the first process has ended. */
@@ -203,6 +209,7 @@ static struct pl_usage supervise(struct run *run)
         pl_process_tree_signal_first(&run->tree, SIGKILL);
         while (!run->tree.first_ended && pl_monotonic_ns() < deadline_ns)
             wait_for_news(run);
+        pl_meter_settle(run->meter);
     }
     return pl_scope_read(run->scope);
 }
@@ -210,7 +217,7 @@ static struct pl_usage supervise(struct run *run)
 static void explain_excess(const struct run *run, const char *outcome)
 {
     const struct settings *settings = run->settings;
-    const struct pl_gauge_reading *reading = &run->at_limit;
+    const struct pl_group_reading *reading = &run->at_limit;
     char writer[64] = "";
     if (reading->fired)
         snprintf(writer, sizeof(writer), " (%s, pid %d, was writing)", reading->writer.name,

@@ -61,6 +61,7 @@ static int refresh(struct bench *bench)
 static int measure(struct bench *bench, struct pl_usage *ret)
 {
     int r = pl_scope_read(bench->scope).state == PL_SCOPE_WALKED ? refresh(bench) : 0;
+    pl_meter_settle(bench->meter);
     *ret = pl_scope_read(bench->scope);
     return r;
 }

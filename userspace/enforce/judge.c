@@ -93,7 +93,8 @@ struct pl_verdict pl_judge(const struct pl_judge_input *pod)
         verdict.fired |= pod->readings[i].fired;
         verdict.past_fence |= used > fence(pod, i);
         if (action >= PL_ACTION_DEFER)
-            verdict.excess = pl_add_saturating(verdict.excess, used - pod->limits->items[i].value);
+            verdict.excess = pl_add_saturating(
+                verdict.excess, pl_max(used, pod->readings[i].shown) - pod->limits->items[i].value);
     }
     return verdict;
 }

@@ -59,7 +59,7 @@ static void add_up_scopes(const struct pl_pod_usage *usage, struct pl_snapshot *
 static void add_latches(const struct pl_pod_usage *usage, struct pl_snapshot *snapshot)
 {
     for (size_t i = 0; i < usage->limits->count; i++) {
-        struct pl_gauge_reading group = pl_gauge_read(usage->by_limit[i].group);
+        struct pl_group_reading group = pl_group_read(usage->by_limit[i].group);
         if (group.fired || snapshot->writer.pid == 0)
             snapshot->writer = group.writer;
         if (!group.fired)
@@ -95,7 +95,7 @@ int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision 
         .scopes = scopes,
     };
     if (limit)
-        snapshot.writer = pl_gauge_read(usage->by_limit[decision->verdict.limit].group).writer;
+        snapshot.writer = pl_group_read(usage->by_limit[decision->verdict.limit].group).writer;
     add_up_scopes(usage, &snapshot);
     add_latches(usage, &snapshot);
     /* An observed burst may be over, and the pod then held at least that. */

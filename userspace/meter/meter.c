@@ -1,5 +1,7 @@
 /* The meter and its tenants. */
+#include <bpf/libbpf.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/statfs.h>
@@ -7,6 +9,8 @@
 
 #include "base/clock.h"
 #include "meter/state.h"
+
+#define STALLED_AFTER_NS (30 * PL_SECOND)
 
 struct pl_meter_options pl_meter_defaults(void)
 {
@@ -49,13 +53,52 @@ static int watch(int poll_fd, int fd)
     return epoll_ctl(poll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
+static int ignore_record(void *context, void *data, size_t size)
+{
+    (void)context, (void)data, (void)size;
+    return 0;
+}
+
+struct ring_buffer *pl_ring_new(const struct pl_probes *probes, const char *name)
+{
+    return ring_buffer__new(pl_probes_map_fd(probes, name), ignore_record, NULL, NULL);
+}
+
+void pl_ring_acknowledge(struct ring_buffer *ring, __u32 *pending)
+{
+    ring_buffer__consume(ring);
+    __atomic_store_n(pending, 0, __ATOMIC_SEQ_CST);
+}
+
+int pl_thread_start(struct pl_thread *thread, void *(*run)(void *), void *argument)
+{
+    if (thread->started)
+        return 0;
+
+    /* Signals are the caller's business. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int r = -pthread_create(&thread->id, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    thread->started = r == 0;
+    return r;
+}
+
+static void join(const struct pl_thread *thread)
+{
+    if (thread->started)
+        pthread_join(thread->id, NULL);
+}
+
 static int adopt_probes(struct pl_meter *meter)
 {
     uint32_t count = meter->probes.slot_count;
-    if (fill_pool(&meter->scope_slots, count) < 0 || fill_pool(&meter->gauge_slots, count) < 0 ||
-        fill_pool(&meter->tenant_slots, count) < 0)
+    meter->wakeups = pl_ring_new(&meter->probes, "wakeups");
+    if (!meter->wakeups || fill_pool(&meter->scope_slots, count) < 0 ||
+        fill_pool(&meter->group_slots, count) < 0 || fill_pool(&meter->tenant_slots, count) < 0)
         return -ENOMEM;
-    return watch(meter->poll_fd, pl_probes_wakeup_fd(&meter->probes));
+    return watch(meter->poll_fd, ring_buffer__epoll_fd(meter->wakeups)) ?: pl_settler_init(meter);
 }
 
 int pl_meter_new(const struct pl_meter_options *options, struct pl_meter **ret)
@@ -71,15 +114,16 @@ int pl_meter_new(const struct pl_meter_options *options, struct pl_meter **ret)
         .options = *options,
         .poll_fd = epoll_create1(EPOLL_CLOEXEC),
         .news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .settler = { .lock = PTHREAD_MUTEX_INITIALIZER, .nudge_fd = -EBADF },
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work = PTHREAD_COND_INITIALIZER,
     };
-    int r = watch(meter->poll_fd, meter->news_fd);
+    int r = watch(meter->poll_fd, meter->news_fd) ?: pl_proc_search_new(&meter->search);
     if (r < 0)
         return r;
 
     pl_probes_load(&meter->probes, options);
-    r = meter->probes.object ? adopt_probes(meter) : 0;
+    r = meter->probes.maps_owner ? adopt_probes(meter) : 0;
     if (r < 0)
         return r;
     *ret = PL_MOVE(meter);
@@ -90,20 +134,23 @@ void pl_meter_free(struct pl_meter *meter)
 {
     if (!meter)
         return;
-    if (meter->worker_started) {
-        pthread_mutex_lock(&meter->lock);
-        meter->stopping = true;
-        pl_worker_nudge(meter);
-        pthread_mutex_unlock(&meter->lock);
-        pthread_join(meter->worker, NULL);
-    }
+    pthread_mutex_lock(&meter->lock);
+    meter->stopping = true;
+    pl_worker_nudge(meter);
+    pl_settler_nudge(meter);
+    pthread_mutex_unlock(&meter->lock);
+    join(&meter->worker);
+    join(&meter->settler.thread);
+
     while (meter->tenants)
         pl_tenant_destroy(meter->tenants);
-    pl_held_search_free(meter->held_search);
-    pl_held_files_done(&meter->held);
+    pl_proc_search_free(meter->search);
+    pl_deleted_files_done(&meter->deleted);
+    pl_settler_done(meter);
+    ring_buffer__free(meter->wakeups);
     pl_probes_done(&meter->probes);
     free(meter->scope_slots.taken);
-    free(meter->gauge_slots.taken);
+    free(meter->group_slots.taken);
     free(meter->tenant_slots.taken);
     pl_closep(&meter->poll_fd);
     pl_closep(&meter->news_fd);
@@ -124,11 +171,11 @@ void pl_meter_dispatch(struct pl_meter *meter)
 {
     eventfd_t ignored;
     eventfd_read(meter->news_fd, &ignored);
-    if (meter->probes.object && PL_ONCE(meter->probes.shared->wake_pending)) {
+    if (meter->wakeups && PL_ONCE(meter->probes.globals->node.wake_pending)) {
+        pl_ring_acknowledge(meter->wakeups, &meter->probes.globals->node.wake_pending);
         PL_METER_LOCKED(meter);
         pl_worker_nudge(meter);
     }
-    pl_probes_acknowledge(&meter->probes);
     pl_requests_answer(meter);
 }
 
@@ -137,39 +184,48 @@ struct pl_meter_health pl_meter_health(struct pl_meter *meter)
     PL_METER_LOCKED(meter);
     const struct pl_probes *probes = &meter->probes;
     struct pl_meter_health health = {
-        .lost_events_total = meter->missed_events,
         .drift_bytes_total = meter->drift_bytes_total,
         .audits_total = meter->audits_total,
         .walk_cpu_ns_total = meter->walk_cpu_ns_total,
+        .stalled =
+            meter->step_started_ns && pl_monotonic_ns() - meter->step_started_ns > STALLED_AFTER_NS,
     };
     for (int i = 0; i < PL_FILESYSTEM_COUNT; i++) {
         health.probes[i].name = pl_filesystem_name((enum pl_filesystem)i);
-        if (!probes->filesystems[i].loaded)
+        health.probes[i].in_fine_gear = PL_ONCE(probes->filesystems[i].attached[PL_GEAR_FINE]);
+        if (*probes->filesystems[i].problem.text)
             health.probes[i].problem = probes->filesystems[i].problem.text;
     }
-    if (!probes->object)
+    if (!probes->maps_owner)
         return health;
 
     const struct pl_tenant *tenant;
     DL_FOREACH (meter->tenants, tenant)
         health.map_entries += PL_ONCE(probes->tenants[tenant->id].entries);
-    health.map_capacity = meter->options.max_inodes;
-    health.lost_events_total += PL_ONCE(probes->shared->failed_updates);
+    health.map_capacity = probes->inode_capacity;
+    health.lost_events_total = PL_ONCE(probes->globals->node.failed_updates) +
+                               (int64_t)PL_ONCE(probes->globals->node.skipped_runs);
     return health;
 }
 
 int pl_tenant_new(struct pl_meter *meter, struct pl_tenant **ret)
 {
+    /* The threads start only now, with the capabilities that the caller has kept. */
+    PL_METER_LOCKED(meter);
+    int r = pl_worker_start(meter) ?: pl_settler_start(meter);
+    if (r < 0)
+        return r;
     struct pl_tenant *tenant = calloc(1, sizeof(*tenant));
     if (!tenant)
         return -ENOMEM;
 
-    PL_METER_LOCKED(meter);
+    /* Past its share a tenant is thinned. The rest is room for what it makes meanwhile. */
+    int64_t share = meter->options.max_tenant_inodes;
     tenant->meter = meter;
     tenant->id = pl_slot_take(&meter->tenant_slots);
     if (tenant->id)
         meter->probes.tenants[tenant->id] =
-            (struct pl_tenant_slot){ .max_entries = meter->options.max_tenant_inodes };
+            (struct pl_tenant_slot){ .max_entries = pl_add_saturating(share, share / 4) };
     DL_APPEND(meter->tenants, tenant);
     *ret = tenant;
     return 0;
@@ -203,14 +259,9 @@ void pl_tenant_free(struct pl_tenant *tenant)
     if (!tenant)
         return;
     PL_METER_LOCKED(tenant->meter);
-    if (!tenant->meter->worker_started) {
-        pl_tenant_destroy(tenant);
-        return;
-    }
-
     struct pl_scope *scope;
-    while (tenant->gauges)
-        pl_gauge_destroy(tenant->gauges);
+    while (tenant->groups)
+        pl_group_destroy(tenant->groups);
     DL_FOREACH (tenant->scopes, scope)
         pl_scope_release(scope);
     tenant->released = true;
@@ -219,10 +270,11 @@ void pl_tenant_free(struct pl_tenant *tenant)
 
 void pl_tenant_destroy(struct pl_tenant *tenant)
 {
+    pl_proof_free(tenant->proof);
     while (tenant->requests)
         pl_request_destroy(tenant->requests);
-    while (tenant->gauges)
-        pl_gauge_destroy(tenant->gauges);
+    while (tenant->groups)
+        pl_group_destroy(tenant->groups);
     while (tenant->scopes)
         pl_scope_destroy(tenant->scopes);
     pl_slot_return(&tenant->meter->tenant_slots, tenant->id);

@@ -5,21 +5,34 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
+#include <sys/utsname.h>
 
-#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "probes.skel.h"
+#include "ext4.skel.h"
+#include "meter/calls.h"
+#include "meter/diagnosis.h"
+#include "xfs.skel.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-#define SWEEP_ENTRIES 1024
+#define OBJECT_NAME "plimsoll"
+#define GLOBALS_MAP OBJECT_NAME ".bss"
+/* About 32 MiB. */
+#define PREALLOCATED_INODES_MAX (1 << 18)
 
 static const struct {
-    const char *name; /* also how its programs' names begin */
+    const char *name;
     long magic;
+    const void *(*elf_bytes)(size_t *ret_size);
 } filesystems[] = {
-    [PL_FILESYSTEM_EXT4] = { "ext4", EXT4_SUPER_MAGIC },
-    [PL_FILESYSTEM_XFS] = { "xfs", XFS_SUPER_MAGIC },
+    [PL_FILESYSTEM_EXT4] = { "ext4", EXT4_SUPER_MAGIC, pl_ext4_bpf__elf_bytes },
+    [PL_FILESYSTEM_XFS] = { "xfs", XFS_SUPER_MAGIC, pl_xfs_bpf__elf_bytes },
+};
+
+static const char *const call_names[PL_CALL_COUNT] = {
+    [PL_CALL_VISIT] = "visit",
+    [PL_CALL_SETTLE] = "settle",
+    [PL_CALL_SWEEP] = "sweep",
+    [PL_CALL_INTRODUCE] = "introduce",
 };
 
 const char *pl_filesystem_name(enum pl_filesystem filesystem)
@@ -35,15 +48,6 @@ int pl_filesystem_from_magic(long magic)
     return -EOPNOTSUPP;
 }
 
-/* -1 for a program that serves every filesystem. */
-static int filesystem_of(const struct bpf_program *program)
-{
-    for (int i = 0; i < PL_FILESYSTEM_COUNT; i++)
-        if (pl_text_after(bpf_program__name(program), filesystems[i].name))
-            return i;
-    return -1;
-}
-
 /* The verifier's log runs to many lines, and only someone who is debugging wants it. */
 __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level,
                                                             const char *format, va_list arguments)
@@ -57,271 +61,233 @@ __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_le
     return 0;
 }
 
-static int run(const struct bpf_program *program, struct pl_batch batch)
+/* ---- Maps ---- */
+
+int pl_probes_map_fd(const struct pl_probes *probes, const char *name)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &batch, .ctx_size_in = sizeof(batch));
-    int r = bpf_prog_test_run_opts(bpf_program__fd(program), &options);
-    return r < 0 ? r : (int)options.retval;
+    return bpf_object__find_map_fd_by_name(probes->maps_owner, name);
 }
 
-static void *map_slots(const struct bpf_map *map)
+static void *map_memory(const struct pl_probes *probes, const char *name, size_t size)
 {
-    void *slots = mmap(NULL, (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map),
-                       PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
-    return slots == MAP_FAILED ? NULL : slots;
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, pl_probes_map_fd(probes, name), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unmap(void *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, size);
+}
+
+static void close_maps(struct pl_probes *probes)
+{
+    unmap(PL_MOVE(probes->globals), sizeof(*probes->globals));
+    unmap(PL_MOVE(probes->scopes), probes->slot_count * sizeof(*probes->scopes));
+    unmap(PL_MOVE(probes->groups), probes->slot_count * sizeof(*probes->groups));
+    unmap(PL_MOVE(probes->tenants), probes->slot_count * sizeof(*probes->tenants));
+    probes->maps_owner = NULL;
+}
+
+static int open_maps(struct pl_probes *probes, struct bpf_object *object)
+{
+    probes->maps_owner = object;
+    probes->globals = map_memory(probes, GLOBALS_MAP, sizeof(*probes->globals));
+    probes->scopes = map_memory(probes, "scopes", probes->slot_count * sizeof(*probes->scopes));
+    probes->groups = map_memory(probes, "groups", probes->slot_count * sizeof(*probes->groups));
+    probes->tenants = map_memory(probes, "tenants", probes->slot_count * sizeof(*probes->tenants));
+    if (!probes->globals || !probes->scopes || !probes->groups || !probes->tenants)
+        return -ENOMEM;
+
+    int cpu_count = libbpf_num_possible_cpus();
+    probes->globals->node.cpu_count = (uint32_t)cpu_count;
+    probes->globals->node.page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
+    /* A new entry has round 0, and must not look as if it had been queued. */
+    probes->globals->node.round = 1;
+    return cpu_count < 0 ? cpu_count : 0;
+}
+
+/* Until BPF got an allocator of its own, in 6.1, a raw tracepoint program whose hash map allocates
+ * as it goes makes the kernel warn. That taints it, or panics it under panic_on_warn. */
+static bool needs_preallocation(void)
+{
+    struct utsname names;
+    if (uname(&names) == 0 && strverscmp(names.release, "6.1") >= 0)
+        return false;
+    struct btf *types = btf__load_vmlinux_btf();
+    bool has_allocator =
+        types && btf__find_by_name_kind(types, "bpf_mem_alloc", BTF_KIND_STRUCT) > 0;
+    btf__free(types);
+    return !has_allocator;
+}
+
+static int prepare_map(const struct pl_probes *probes, struct bpf_map *map)
+{
+    const char *name = bpf_map__name(map);
+    if (pl_text_after(name, "own_") || strstr(name, ".rodata"))
+        return 0;
+    if (probes->maps_owner)
+        return bpf_map__reuse_fd(map, pl_probes_map_fd(probes, name));
+    if (strcmp(name, "inodes") == 0)
+        return bpf_map__set_map_flags(map, probes->is_preallocated ? 0 : BPF_F_NO_PREALLOC)
+                   ?: bpf_map__set_max_entries(map, (uint32_t)probes->inode_capacity);
+    if (bpf_map__type(map) == BPF_MAP_TYPE_ARRAY && !bpf_map__is_internal(map))
+        return bpf_map__set_max_entries(map, probes->slot_count);
+    return 0;
+}
+
+/* ---- Loading ---- */
+
+static void unload(struct pl_probes *probes, enum pl_filesystem filesystem)
+{
+    struct pl_filesystem_probes *own = &probes->filesystems[filesystem];
+    for (enum pl_gear gear = 0; gear < PL_GEAR_COUNT; gear++)
+        pl_probes_detach(probes, filesystem, gear);
+    if (own->object == probes->maps_owner)
+        close_maps(probes);
+    bpf_object__close(PL_MOVE(own->object));
 }
 
 void pl_probes_done(struct pl_probes *probes)
 {
-    if (probes->scopes)
-        munmap(probes->scopes, probes->slot_count * sizeof(*probes->scopes));
-    if (probes->gauges)
-        munmap(probes->gauges, probes->slot_count * sizeof(*probes->gauges));
-    if (probes->tenants)
-        munmap(probes->tenants, probes->slot_count * sizeof(*probes->tenants));
-    ring_buffer__free(PL_MOVE(probes->wakeups));
-    pl_probes_bpf__destroy(PL_MOVE(probes->object));
-    probes->scopes = NULL;
-    probes->gauges = NULL;
-    probes->tenants = NULL;
-    probes->shared = NULL;
+    for (enum pl_filesystem filesystem = 0; filesystem < PL_FILESYSTEM_COUNT; filesystem++)
+        unload(probes, filesystem);
 }
 
-static int ignore_record(void *context, void *data, size_t size)
+static int introduce(struct pl_probes *probes, enum pl_filesystem filesystem)
 {
-    (void)context, (void)data, (void)size;
-    return 0;
+    uint32_t first = probes->vital_count;
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, probes->filesystems[filesystem].object) {
+        if (!pl_text_after(bpf_program__name(program), "vital_"))
+            continue;
+        if (probes->vital_count == PL_VITAL_PROBES_MAX)
+            return -E2BIG;
+        probes->vital_fds[probes->vital_count++] = bpf_program__fd(program);
+    }
+    return pl_call_introduce(probes, filesystem, first);
 }
 
-static int open_maps(struct pl_probes *probes)
+static int try_load(struct pl_probes *probes, enum pl_filesystem filesystem, const char *left_out)
 {
-    struct pl_probes_bpf *object = probes->object;
-    probes->shared = &object->bss->shared;
-    probes->scopes = map_slots(object->maps.scopes);
-    probes->gauges = map_slots(object->maps.gauges);
-    probes->tenants = map_slots(object->maps.tenants);
-    probes->wakeups =
-        ring_buffer__new(bpf_map__fd(object->maps.wakeups), ignore_record, NULL, NULL);
-    if (!probes->scopes || !probes->gauges || !probes->tenants || !probes->wakeups)
-        return -ENOMEM;
-    return run(object->progs.introduce, (struct pl_batch){ 0 });
-}
-
-/* `wanted` has a bit for each filesystem. */
-static int try_load(struct pl_probes *probes, const struct pl_meter_options *options,
-                    unsigned wanted, bool with_folios)
-{
-    struct pl_probes_bpf *object = probes->object = pl_probes_bpf__open();
-    if (!object)
+    struct pl_filesystem_probes *own = &probes->filesystems[filesystem];
+    size_t size;
+    const void *bytes = filesystems[filesystem].elf_bytes(&size);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = OBJECT_NAME);
+    own->object = bpf_object__open_mem(bytes, size, &open_options);
+    if (!own->object)
         return -errno;
 
-    struct bpf_program *program;
-    bpf_object__for_each_program (program, object->obj) {
-        int filesystem = filesystem_of(program);
-        bpf_program__set_autoload(program, filesystem < 0 || wanted & 1U << filesystem);
-    }
-    bpf_program__set_autoload(
-        with_folios ? object->progs.xfs_page_dirtied : object->progs.xfs_folio_dirtied, false);
-    object->rodata->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
-    bpf_map__set_max_entries(object->maps.inodes, (uint32_t)options->max_inodes);
-    bpf_map__set_max_entries(object->maps.scopes, probes->slot_count);
-    bpf_map__set_max_entries(object->maps.gauges, probes->slot_count);
-    bpf_map__set_max_entries(object->maps.tenants, probes->slot_count);
+    struct bpf_program *program = bpf_object__find_program_by_name(own->object, left_out);
+    int r = program ? bpf_program__set_autoload(program, false) : 0;
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, own->object) r = r ?: prepare_map(probes, map);
+    r = r ?: bpf_object__load(own->object);
+    if (r == 0 && !probes->maps_owner)
+        r = open_maps(probes, own->object);
+    for (enum pl_call call = 0; r == 0 && call < PL_CALL_COUNT; call++)
+        own->call_fds[call] =
+            bpf_program__fd(bpf_object__find_program_by_name(own->object, call_names[call]));
+    return r ?: introduce(probes, filesystem);
+}
 
-    int r = pl_probes_bpf__load(object);
-    if (r == 0)
-        r = open_maps(probes);
-    if (r < 0)
-        pl_probes_done(probes);
+static int load(struct pl_probes *probes, enum pl_filesystem filesystem, const char *left_out)
+{
+    uint32_t vital_count = probes->vital_count;
+    int r = try_load(probes, filesystem, left_out);
+    if (r < 0) {
+        unload(probes, filesystem);
+        probes->vital_count = vital_count;
+    }
     return r;
 }
 
-static void explain(struct pl_error *problem, const char *name, int code)
-{
-    if (access(KERNEL_BTF, R_OK) < 0)
-        pl_error_set(problem, code, "the kernel has no BTF (%s)", KERNEL_BTF);
-    else if (code == -EPERM)
-        pl_error_set(problem, code,
-                     "loading probes is not permitted (it needs CAP_BPF, "
-                     "CAP_PERFMON and a kernel that is not locked down)");
-    else if (code == -ESRCH)
-        pl_error_set(problem, code,
-                     "the kernel shows no %s tracepoints (its module is not loaded, "
-                     "or reading its BTF needs CAP_SYS_ADMIN)",
-                     name);
-    else
-        pl_error_set(problem, code, "the kernel refused the %s probes: %m", name);
-}
-
-static unsigned wanted_filesystems(const struct pl_meter_options *options)
+static bool is_wanted(const struct pl_meter_options *options, enum pl_filesystem filesystem)
 {
     struct statfs status;
-    if (options->walk_only)
-        return 0;
-    if (!options->only_for_path)
-        return (1U << PL_FILESYSTEM_COUNT) - 1;
-    int filesystem =
-        statfs(options->only_for_path, &status) < 0 ? -1 : pl_filesystem_from_magic(status.f_type);
-    return filesystem < 0 ? 0 : 1U << filesystem;
-}
-
-static int load_for(struct pl_probes *probes, const struct pl_meter_options *options,
-                    unsigned wanted)
-{
-    int r = try_load(probes, options, wanted, true);
-    if (r == -ESRCH && wanted & 1U << PL_FILESYSTEM_XFS)
-        r = try_load(probes, options, wanted, false);
-    return r;
+    if (options->walk_only || !options->only_for_path)
+        return !options->walk_only;
+    return statfs(options->only_for_path, &status) == 0 &&
+           status.f_type == filesystems[filesystem].magic;
 }
 
 void pl_probes_load(struct pl_probes *probes, const struct pl_meter_options *options)
 {
-    *probes = (struct pl_probes){ .slot_count = (uint32_t)options->max_scopes + 1 };
-    unsigned wanted = wanted_filesystems(options), loaded = 0;
-    int failures[PL_FILESYSTEM_COUNT] = { 0 };
+    *probes = (struct pl_probes){ .slot_count = (uint32_t)options->max_scopes + 1,
+                                  .batch_lock = PTHREAD_MUTEX_INITIALIZER };
     libbpf_set_print(log_libbpf);
+    probes->is_preallocated =
+        options->preallocate || (!options->walk_only && needs_preallocation());
+    probes->inode_capacity = pl_min(
+        options->max_inodes, probes->is_preallocated ? PREALLOCATED_INODES_MAX : PL_UNLIMITED);
 
-    /* All that are wanted at once; failing that, the first that loads alone. */
-    if (wanted & (wanted - 1) && load_for(probes, options, wanted) == 0)
-        loaded = wanted;
-    for (int i = 0; i < PL_FILESYSTEM_COUNT && !loaded; i++)
-        if (wanted & 1U << i && (failures[i] = load_for(probes, options, 1U << i)) == 0)
-            loaded = 1U << i;
-
-    for (int i = 0; i < PL_FILESYSTEM_COUNT; i++) {
-        struct pl_error *problem = &probes->filesystems[i].problem;
-        probes->filesystems[i].loaded = loaded & 1U << i;
-        if (!(wanted & 1U << i))
+    for (enum pl_filesystem filesystem = 0; filesystem < PL_FILESYSTEM_COUNT; filesystem++) {
+        struct pl_error *problem = &probes->filesystems[filesystem].problem;
+        if (!is_wanted(options, filesystem)) {
             pl_error_set(problem, 0, "probes are turned off");
-        else if (!probes->filesystems[i].loaded)
-            explain(problem, filesystems[i].name, failures[i] ?: -ESRCH);
+            continue;
+        }
+        int r = load(probes, filesystem, "fine_page_dirtied");
+        if (r == -ESRCH && filesystem == PL_FILESYSTEM_XFS)
+            r = load(probes, filesystem, "fine_folio_dirtied");
+        if (r < 0)
+            pl_diagnose_here(filesystems[filesystem].name, r, problem);
     }
 }
 
-void pl_probes_detach(struct pl_probes *probes, enum pl_filesystem filesystem)
+/* ---- Gears ---- */
+
+void pl_probes_detach(struct pl_probes *probes, enum pl_filesystem filesystem, enum pl_gear gear)
 {
-    struct bpf_object_skeleton *skeleton = probes->object->skeleton;
-    for (int i = 0; i < skeleton->prog_cnt; i++)
-        if (filesystem_of(*skeleton->progs[i].prog) == (int)filesystem)
-            bpf_link__destroy(PL_MOVE(*skeleton->progs[i].link));
-    probes->filesystems[filesystem].attached = false;
+    struct pl_filesystem_probes *own = &probes->filesystems[filesystem];
+    PL_ONCE(own->attached[gear]) = false;
+    for (size_t i = 0; i < PL_GEAR_PROBES_MAX; i++)
+        bpf_link__destroy(PL_MOVE(own->links[gear][i]));
 }
 
-int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem)
+static bool is_of_gear(const struct bpf_program *program, enum pl_gear gear)
 {
-    __auto_type state = &probes->filesystems[filesystem];
-    if (!state->loaded || state->attached)
-        return state->loaded ? 0 : -EOPNOTSUPP;
+    bool is_fine = pl_text_after(bpf_program__name(program), "fine_");
+    return bpf_program__autoload(program) && is_fine == (gear == PL_GEAR_FINE) &&
+           bpf_program__type(program) == BPF_PROG_TYPE_TRACING;
+}
 
-    struct bpf_object_skeleton *skeleton = probes->object->skeleton;
-    for (int i = 0; i < skeleton->prog_cnt; i++) {
-        struct bpf_program *program = *skeleton->progs[i].prog;
-        if (filesystem_of(program) != (int)filesystem || !bpf_program__autoload(program) ||
-            bpf_program__type(program) != BPF_PROG_TYPE_TRACING)
+int pl_probes_attach(struct pl_probes *probes, enum pl_filesystem filesystem, enum pl_gear gear)
+{
+    struct pl_filesystem_probes *own = &probes->filesystems[filesystem];
+    if (!own->object)
+        return -EOPNOTSUPP;
+    if (own->attached[gear])
+        return 0;
+
+    size_t count = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, own->object) {
+        if (!is_of_gear(program, gear))
             continue;
-        *skeleton->progs[i].link = bpf_program__attach(program);
-        if (!*skeleton->progs[i].link) {
-            int r = -errno;
-            pl_probes_detach(probes, filesystem);
-            state->loaded = false;
-            explain(&state->problem, filesystems[filesystem].name, r);
+        struct bpf_link *link = count < PL_GEAR_PROBES_MAX ? bpf_program__attach(program) : NULL;
+        if (!link) {
+            int r = count < PL_GEAR_PROBES_MAX ? -errno : -E2BIG;
+            pl_probes_detach(probes, filesystem, gear);
             return r;
         }
+        own->links[gear][count++] = link;
     }
-    state->attached = true;
+    PL_ONCE(own->attached[gear]) = true;
     return 0;
 }
 
-int pl_probes_wakeup_fd(const struct pl_probes *probes)
+void pl_probes_notice_skips(const struct pl_probes *probes)
 {
-    return ring_buffer__epoll_fd(probes->wakeups);
-}
-
-void pl_probes_acknowledge(struct pl_probes *probes)
-{
-    if (!probes->object)
-        return;
-    ring_buffer__consume(probes->wakeups);
-    __atomic_store_n(&probes->shared->wake_pending, 0, __ATOMIC_SEQ_CST);
-}
-
-int64_t pl_probes_missed_events(const struct pl_probes *probes)
-{
-    int64_t missed = 0;
-    struct bpf_program *program;
-    if (!probes->object)
-        return 0;
-
-    bpf_object__for_each_program (program, probes->object->obj) {
+    uint64_t skipped_runs = 0;
+    for (uint32_t i = 0; i < probes->vital_count; i++) {
         struct bpf_prog_info info = { 0 };
-        uint32_t size = sizeof(info);
-        /* The per-folio probes only hurry the fence; no count depends on them. */
-        if (bpf_program__autoload(program) &&
-            !pl_text_ends_with(bpf_program__name(program), "_dirtied") &&
-            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
-            missed += (int64_t)info.recursion_misses;
+        if (bpf_obj_get_info_by_fd(probes->vital_fds[i], &info, &(uint32_t){ sizeof(info) }) == 0)
+            skipped_runs += info.recursion_misses;
     }
-    return missed;
-}
-
-int pl_probes_visit(const struct pl_probes *probes, enum pl_filesystem filesystem,
-                    uint32_t scope_id, const struct pl_visit *visits, size_t count)
-{
-    const struct bpf_program *program = filesystem == PL_FILESYSTEM_XFS
-                                            ? probes->object->progs.xfs_visit
-                                            : probes->object->progs.ext4_visit;
-    return run(program,
-               (struct pl_batch){ .items = (uintptr_t)visits, .count = count, .scope = scope_id });
-}
-
-void pl_probes_begin_holding(const struct pl_probes *probes, uint32_t scope_id)
-{
-    if (scope_id)
-        __atomic_store_n(&probes->scopes[scope_id].visited, true, __ATOMIC_SEQ_CST);
-    else
-        __atomic_store_n(&probes->shared->visiting_unlinked, true, __ATOMIC_SEQ_CST);
-}
-
-void pl_probes_end_holding(const struct pl_probes *probes, uint32_t scope_id)
-{
-    __atomic_store_n(&probes->shared->visiting_unlinked, false, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&probes->scopes[scope_id].visited, false, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&probes->scopes[scope_id].excused_bytes, 0, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&probes->scopes[scope_id].excused_inodes, 0, __ATOMIC_SEQ_CST);
-}
-
-static bool is_swept(const struct pl_probes *probes, const struct pl_sweep *sweep,
-                     const struct pl_inode_entry *entry)
-{
-    const struct pl_scope_slot *scope = &probes->scopes[entry->scope];
-    return !PL_ONCE(scope->live) ||
-           (entry->scope == sweep->scope_id && entry->charge.epoch != scope->epoch);
-}
-
-int pl_probes_sweep_step(const struct pl_probes *probes, struct pl_sweep *sweep)
-{
-    struct pl_inode_key keys[SWEEP_ENTRIES];
-    struct pl_inode_entry entries[SWEEP_ENTRIES];
-    uint32_t count = SWEEP_ENTRIES, doomed = 0;
-
-    int r = bpf_map_lookup_batch(bpf_map__fd(probes->object->maps.inodes),
-                                 sweep->started ? &sweep->position : NULL, &sweep->position, keys,
-                                 entries, &count, NULL);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    sweep->started = true;
-
-    for (uint32_t i = 0; i < count; i++) {
-        if (!is_swept(probes, sweep, &entries[i]))
-            continue;
-        keys[doomed++] = keys[i];
-        if (entries[i].scope == sweep->scope_id && !entries[i].charge.unlinked)
-            sweep->dropped_bytes += pl_charge_bytes(entries[i].charge);
-    }
-    for (uint32_t first = 0; first < doomed; first += PL_BATCH_MAX)
-        run(probes->object->progs.sweep,
-            (struct pl_batch){ .items = (uintptr_t)&keys[first],
-                               .count = doomed - first,
-                               .keep_unlinked = sweep->keep_unlinked });
-    return r == 0;
+    if (!skipped_runs || skipped_runs <= PL_ONCE(probes->globals->node.skipped_runs))
+        return;
+    __atomic_fetch_add(&probes->globals->node.era, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&probes->globals->node.skipped_runs, skipped_runs, __ATOMIC_SEQ_CST);
 }

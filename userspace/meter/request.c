@@ -16,19 +16,14 @@ static struct pl_request *request_new(struct pl_tenant *tenant, void *context)
     DL_APPEND(tenant->requests, request);
 
     pl_worker_nudge(tenant->meter);
-    /* A tenant without scopes has its answer already. */
+    /* A survey of a tenant without scopes has its answer already. */
     pl_meter_wake_caller(tenant->meter);
     return request;
 }
 
-static void search_proc_at_once(struct pl_meter *meter)
-{
-    meter->held_urgent = meter->held_progress.wanted = meter->last_ticket;
-}
-
 void pl_request_destroy(struct pl_request *request)
 {
-    pl_tally_free(request->tally);
+    pl_du_free(request->du);
     pl_largest_files_done(&request->largest);
     free(request->scopes);
     DL_DELETE(request->tenant->requests, request);
@@ -44,11 +39,12 @@ int pl_tenant_refresh(struct pl_tenant *tenant, void (*done)(void *context), voi
     request->refreshed = done;
 
     struct pl_scope *scope;
+    tenant->proof_progress.wanted = request->ticket;
     DL_FOREACH (tenant->scopes, scope) {
         scope->progress.wanted = request->ticket;
         if (scope->why_walked && !scope->whole_tmpfs) {
-            scope->held_wanted = request->ticket;
-            search_proc_at_once(tenant->meter);
+            pl_want_search(tenant->meter, true);
+            tenant->search_wanted = tenant->meter->last_ticket;
         }
     }
     return 0;
@@ -72,8 +68,8 @@ int pl_tenant_survey(struct pl_tenant *tenant, pl_survey_done *done, void *conte
         *place = scope;
         /* Where the probes know that no file is unlinked, the survey need not wait for /proc. */
         if (scope->why_walked || PL_ONCE(pl_scope_slot(scope)->unlinked_bytes) > 0) {
-            request->held_wanted = request->ticket;
-            search_proc_at_once(tenant->meter);
+            pl_want_search(tenant->meter, true);
+            request->search_wanted = tenant->meter->last_ticket;
         }
     }
     return 0;
@@ -82,25 +78,19 @@ int pl_tenant_survey(struct pl_tenant *tenant, pl_survey_done *done, void *conte
 /* Returns true once the scope is surveyed. Needs no lock: only the worker touches what it uses. */
 static bool survey_some(struct pl_request *request, const struct pl_scope *scope)
 {
-    const struct pl_meter *meter = request->tenant->meter;
-    if (!request->tally && pl_tally_new(&scope->spec, &request->tally) < 0)
+    struct pl_du_options options = { &scope->spec, scope->id, pl_du_clock_ns(), false,
+                                     &request->largest };
+    if (!request->du &&
+        pl_du_new(&options, NULL, &request->tenant->meter->deleted, &request->du) < 0)
         return true;
-
-    if (scope->id)
-        pl_probes_begin_holding(&meter->probes, scope->id);
-    bool finished = pl_tally_step(request->tally);
-    if (finished)
-        pl_tally_finish(request->tally, &meter->held, &request->largest);
-    if (scope->id)
-        pl_probes_end_holding(&meter->probes, scope->id);
-    return finished;
+    return pl_du_step(request->du);
 }
 
 bool pl_request_step(struct pl_request *request)
 {
     struct pl_meter *meter = request->tenant->meter;
     if (request->scopes_done == request->scope_count ||
-        request->held_wanted > meter->held_progress.finished)
+        request->search_wanted > meter->search_progress.finished)
         return false;
 
     const struct pl_scope *scope = request->scopes[request->scopes_done];
@@ -111,7 +101,7 @@ bool pl_request_step(struct pl_request *request)
     (void)spent_ns;
 
     if (finished) {
-        pl_tally_free(PL_MOVE(request->tally));
+        pl_du_free(PL_MOVE(request->du));
         if (++request->scopes_done == request->scope_count)
             pl_meter_wake_caller(meter);
     }
@@ -123,11 +113,7 @@ static bool is_ready(const struct pl_request *request)
     if (request->surveyed)
         return request->scopes_done == request->scope_count;
 
-    const struct pl_scope *scope;
-    DL_FOREACH (request->tenant->scopes, scope)
-        if (!scope->released && scope->progress.finished < request->ticket)
-            return false;
-    return true;
+    return request->tenant->proof_progress.finished >= request->ticket;
 }
 
 static struct pl_request *next_ready(struct pl_meter *meter)

@@ -1,6 +1,8 @@
 #include "meter/scan.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
 
 #include "meter/walker.h"
@@ -9,11 +11,15 @@
 #define PASSES_MAX 16
 #define WALK_STEPS 256
 #define ROOTS 2
+/* In a scope that takes long to walk, large files that are in doubt are read again first. */
+#define MANY_ENTRIES 20000
+#define LARGE_BYTES (256 * PL_KIB)
 
 struct pl_scan {
     struct pl_scan_target target;
     struct pl_scope_slot *slot;
-    uint32_t doubts_seen;
+    struct pl_sweep large_files;
+    bool reading_large_files;
 
     unsigned passes;
     size_t next_root;
@@ -31,9 +37,10 @@ static const char *root_path(const struct pl_scope_spec *spec, size_t index)
     return index == 0 ? spec->path : spec->workdir;
 }
 
-static int visit(const struct pl_scan_target *target, const struct pl_visit *visits, size_t count)
+static struct pl_visit_result visit(const struct pl_scan_target *target,
+                                    const struct pl_visit *visits, size_t count)
 {
-    return pl_probes_visit(target->probes, target->filesystem, target->scope_id, visits, count);
+    return pl_call_visit(target->probes, target->filesystem, target->scope_id, visits, count);
 }
 
 /* 1 if the probes have the path in the scope, 0 if not, or -errno. */
@@ -41,15 +48,51 @@ static int visit_path(const struct pl_scan_target *target, const char *path,
                       enum pl_visit_kind kind)
 {
     PL_AUTO(pl_closep) int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 ? -errno : visit(target, &(struct pl_visit){ fd, kind }, 1);
+    return fd < 0 ? -errno : visit(target, &(struct pl_visit){ fd, kind }, 1).scope_id != 0;
+}
+
+/* The probes see a rename before its names change. Listing the parent waits for its end. */
+static void await_renames_beside(const char *path)
+{
+    PL_AUTO(pl_freep) char *copy = strdup(path);
+    DIR *parent = copy ? opendir(dirname(copy)) : NULL;
+    if (!parent)
+        return;
+    (void)!readdir(parent);
+    closedir(parent);
 }
 
 enum pl_root_state pl_scan_check_root(const struct pl_scan_target *target)
 {
+    struct pl_scope_slot *slot = &target->probes->scopes[target->scope_id];
+    uint32_t moves = PL_ONCE(slot->root_moves);
+    if (moves != slot->root_moves_checked)
+        await_renames_beside(target->spec->path);
+
     int r = visit_path(target, target->spec->path, PL_VISIT_QUERY);
-    if (r < 0)
-        return PL_ROOT_MISSING;
-    return r ? PL_ROOT_TRACKED : PL_ROOT_REPLACED;
+    /* A root that was moved took its files along. One that was removed left its unlinked ones. */
+    if (r <= 0 && __atomic_exchange_n(&slot->root_inodes[0], 0, __ATOMIC_SEQ_CST) &&
+        !PL_ONCE(slot->root_removed))
+        __atomic_fetch_add(&slot->doubts, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&slot->root_moves_checked, moves, __ATOMIC_SEQ_CST);
+    return r < 0 ? PL_ROOT_MISSING : r ? PL_ROOT_TRACKED : PL_ROOT_REPLACED;
+}
+
+void pl_scan_restart(struct pl_scan *scan)
+{
+    const struct pl_scan_target *target = &scan->target;
+    const struct pl_scope_spec *spec = target->spec;
+    if (!scan->walking)
+        __atomic_fetch_add(&target->probes->globals->node.scanning, 1, __ATOMIC_SEQ_CST);
+    scan->walking = true;
+    scan->next_root = 0;
+    pl_walker_free(PL_MOVE(scan->walker));
+
+    /* The kubelet counts neither a log directory itself nor an overlay's workdir. */
+    int r = visit_path(target, spec->path, spec->flat ? PL_VISIT_WEIGHTLESS_ROOT : PL_VISIT_ROOT);
+    scan->result.root_missing = r < 0;
+    if (spec->workdir)
+        visit_path(target, spec->workdir, PL_VISIT_WORKDIR);
 }
 
 int pl_scan_new(const struct pl_scan_target *target, struct pl_scan **ret)
@@ -57,25 +100,23 @@ int pl_scan_new(const struct pl_scan_target *target, struct pl_scan **ret)
     struct pl_scan *scan = calloc(1, sizeof(*scan));
     if (!scan)
         return -ENOMEM;
+    struct pl_scope_slot *slot = &target->probes->scopes[target->scope_id];
+    uint32_t era = pl_era(slot, &target->probes->globals->node);
+    int64_t in_doubt_bytes =
+        PL_ONCE(slot->linked_bytes) - pl_era_sum_in(PL_ONCE(slot->certain_kib), era) * PL_KIB;
+
     scan->target = *target;
-    scan->slot = &target->probes->scopes[target->scope_id];
-    scan->doubts_seen = PL_ONCE(scan->slot->doubts_raised);
+    scan->slot = slot;
+    scan->sweep = (struct pl_sweep){ .kind = PL_SWEEP_UNFOUND, .id = target->scope_id };
+    scan->large_files = (struct pl_sweep){ .kind = PL_SWEEP_LARGE,
+                                           .id = target->scope_id,
+                                           .floor_bytes = LARGE_BYTES };
+    scan->reading_large_files =
+        PL_ONCE(slot->inodes) > MANY_ENTRIES && in_doubt_bytes > LARGE_BYTES;
     scan->walking = true;
-
-    /* In doubt, even an unlinked file may be one that left. */
-    scan->result.dropped_unlinked = scan->doubts_seen != scan->slot->doubts_settled;
-    scan->sweep =
-        (struct pl_sweep){ target->scope_id, !scan->result.dropped_unlinked, false, 0, 0 };
-
-    __atomic_fetch_add(&target->probes->shared->scans_running, 1, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&scan->slot->epoch, !scan->slot->epoch, __ATOMIC_SEQ_CST);
-
-    /* The kubelet counts neither a log directory itself nor an overlay's workdir. */
-    const struct pl_scope_spec *spec = target->spec;
-    int r = visit_path(target, spec->path, spec->flat ? PL_VISIT_WEIGHTLESS_ROOT : PL_VISIT_ROOT);
-    scan->result.root_missing = r < 0;
-    if (spec->workdir)
-        visit_path(target, spec->workdir, PL_VISIT_WORKDIR);
+    __atomic_fetch_add(&target->probes->globals->node.scanning, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&slot->epoch, !slot->epoch, __ATOMIC_SEQ_CST);
+    pl_scan_restart(scan);
     *ret = scan;
     return 0;
 }
@@ -83,7 +124,7 @@ int pl_scan_new(const struct pl_scan_target *target, struct pl_scan **ret)
 static void stop_walking(struct pl_scan *scan)
 {
     if (scan->walking)
-        __atomic_fetch_sub(&scan->target.probes->shared->scans_running, 1, __ATOMIC_SEQ_CST);
+        __atomic_fetch_sub(&scan->target.probes->globals->node.scanning, 1, __ATOMIC_SEQ_CST);
     scan->walking = false;
 }
 
@@ -116,7 +157,8 @@ static void flush(struct pl_scan *scan, const struct pl_visit *directory)
     if (directory)
         scan->visits[scan->visit_count++] = *directory;
     if (scan->visit_count > 0)
-        visit(&scan->target, scan->visits, scan->visit_count);
+        scan->result.corrected_bytes +=
+            visit(&scan->target, scan->visits, scan->visit_count).corrected_bytes;
     close_visited(scan->visits, files);
     scan->visit_count = 0;
 }
@@ -183,25 +225,23 @@ static void walk_some(struct pl_scan *scan)
 bool pl_scan_step(struct pl_scan *scan, struct pl_scan_result *ret)
 {
     struct pl_scope_slot *slot = scan->slot;
-    const struct pl_probes *probes = scan->target.probes;
+    struct pl_probes *probes = scan->target.probes;
 
+    if (scan->reading_large_files) {
+        scan->reading_large_files = pl_sweep_step(probes, &scan->large_files);
+        return false;
+    }
     if (scan->walking) {
-        pl_probes_begin_holding(probes, scan->target.scope_id);
-        scan->result.corrected_bytes -= PL_ONCE(probes->shared->corrected_bytes);
         walk_some(scan);
         flush(scan, NULL);
-        scan->result.corrected_bytes += PL_ONCE(probes->shared->corrected_bytes);
-        pl_probes_end_holding(probes, scan->target.scope_id);
         if (scan->walking)
             return false;
     }
-    if (PL_ONCE(slot->entries[!slot->epoch]) != 0 && pl_probes_sweep_step(probes, &scan->sweep) > 0)
+    if (PL_ONCE(slot->entries[!slot->epoch]) != 0 && pl_sweep_step(probes, &scan->sweep))
         return false;
 
-    PL_ONCE(slot->doubts_settled) = scan->doubts_seen;
-    PL_ONCE(slot->check_above_bytes) = 0;
+    PL_ONCE(slot->check_above) = 0;
     *ret = scan->result;
     ret->corrected_bytes += scan->sweep.dropped_bytes;
-    ret->disturbed = PL_ONCE(slot->doubts_raised) != scan->doubts_seen;
     return true;
 }

@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "base/text.h"
+
 struct pl_pending_survey {
     struct pl_pod_usage *usage;
     pl_survey_done *done;
@@ -31,12 +33,12 @@ int pl_pod_usage_new(struct pl_meter *meter, const struct pl_limits *limits,
         return -ENOMEM;
 
     int r = pl_tenant_new(meter, &usage->tenant);
-    r = r ?: pl_gauge_new(usage->tenant, &usage->total);
+    r = r ?: pl_group_new(usage->tenant, &usage->total);
     for (size_t i = 0; r == 0 && i < limits->count; i++) {
         usage->by_limit[i] =
             (struct pl_limit_usage){ .group = usage->total, .thresholds = no_thresholds };
         if (!is_on_whole_pod(&limits->items[i]))
-            r = pl_gauge_new(usage->tenant, &usage->by_limit[i].group);
+            r = pl_group_new(usage->tenant, &usage->by_limit[i].group);
     }
     if (r < 0)
         return r;
@@ -121,7 +123,7 @@ void pl_pod_usage_free(struct pl_pod_usage *usage)
 }
 
 static struct pl_limit_thresholds thresholds_of(const struct pl_pod_usage *usage,
-                                                const struct pl_gauge *group, bool inodes)
+                                                const struct pl_group *group, bool inodes)
 {
     for (size_t i = 0; i < usage->limits->count; i++)
         if (usage->by_limit[i].group == group &&
@@ -130,11 +132,21 @@ static struct pl_limit_thresholds thresholds_of(const struct pl_pod_usage *usage
     return no_thresholds;
 }
 
-static int set_group(struct pl_pod_usage *usage, struct pl_gauge *group, enum pl_cause cause,
+static struct pl_scope *running_layer(const struct pl_pod_usage *usage, const char *container)
+{
+    for (size_t i = 0; i < usage->scope_count; i++) {
+        const struct pl_scope_info *info = &usage->scopes[i].info;
+        if (info->kind == PL_SCOPE_LAYER && !info->exited && pl_text_equal(info->name, container))
+            return usage->scopes[i].counter;
+    }
+    return NULL;
+}
+
+static int set_group(struct pl_pod_usage *usage, struct pl_group *group, enum pl_cause cause,
                      const char *subject)
 {
     PL_AUTO(pl_freep)
-    struct pl_gauge_member *members = calloc(usage->scope_count + 1, sizeof(*members));
+    struct pl_group_member *members = calloc(usage->scope_count + 1, sizeof(*members));
     if (!members)
         return -ENOMEM;
 
@@ -143,17 +155,22 @@ static int set_group(struct pl_pod_usage *usage, struct pl_gauge *group, enum pl
         const struct pl_pod_scope *scope = &usage->scopes[i];
         enum pl_share share = pl_scope_share(&scope->info, cause, subject, usage->counting);
         if (share != PL_SHARE_NONE)
-            members[count++] = (struct pl_gauge_member){ scope->counter, share == PL_SHARE_LINKED };
+            members[count++] = (struct pl_group_member){
+                .scope = scope->counter,
+                .linked_only = share == PL_SHARE_LINKED,
+                .of_container = pl_scope_is_of_container(&scope->info),
+                .layer = running_layer(usage, scope->info.name),
+            };
     }
     struct pl_limit_thresholds bytes = thresholds_of(usage, group, false);
     struct pl_limit_thresholds inodes = thresholds_of(usage, group, true);
-    struct pl_gauge_marks thresholds = {
+    struct pl_group_thresholds thresholds = {
         .wake_bytes = bytes.wake,
         .fence_bytes = bytes.fence,
         .wake_inodes = inodes.wake,
         .fence_inodes = inodes.fence,
     };
-    return pl_gauge_set(group, members, count, thresholds);
+    return pl_group_set(group, members, count, thresholds);
 }
 
 static int set_groups(struct pl_pod_usage *usage)
@@ -175,12 +192,13 @@ static int set_groups(struct pl_pod_usage *usage)
 static struct pl_reading read_limit(const struct pl_limit *limit,
                                     const struct pl_limit_usage *state)
 {
-    struct pl_gauge_reading now = pl_gauge_read(state->group);
+    struct pl_group_reading now = pl_group_read(state->group);
     bool inodes = limit->cause == PL_CAUSE_INODES;
     int64_t fired_at = inodes ? now.fired_inodes : now.fired_bytes;
 
     return (struct pl_reading){
         .used = inodes ? now.inodes : now.bytes,
+        .shown = inodes ? now.shown_inodes : now.shown_bytes,
         .fired = now.fired && fired_at > limit->value,
         .fired_at = fired_at,
         .peak = !inodes && now.peak_bytes > state->excused_peak ? now.peak_bytes : 0,
@@ -224,7 +242,7 @@ int64_t pl_pod_usage_room(const struct pl_pod_usage *usage, const struct pl_scop
         int64_t fence = usage->by_limit[i].thresholds.fence;
         if (fence != PL_UNLIMITED && (limit->cause == PL_CAUSE_INODES) == inodes &&
             pl_scope_share(scope, limit->cause, limit->subject, usage->counting) != PL_SHARE_NONE)
-            room = pl_min(room, fence - usage->readings[i].used);
+            room = pl_min(room, fence - usage->readings[i].shown);
     }
     return room;
 }
@@ -241,5 +259,5 @@ void pl_pod_usage_sample(struct pl_pod_usage *usage, int64_t now_ns)
         pl_trend_add(&usage->scopes[i].inodes, time_ns, now.inodes);
     }
     for (size_t i = 0; i < usage->limits->count; i++)
-        pl_trend_add(&usage->by_limit[i].trend, now_ns, usage->readings[i].used);
+        pl_trend_add(&usage->by_limit[i].trend, now_ns, usage->readings[i].shown);
 }

@@ -33,7 +33,7 @@ static void view_scopes(const struct pl_pod_usage *usage, struct pl_view_pod *po
             pod->growth_bytes_per_second += scope.growth_bytes_per_second;
         }
     }
-    pod->peak_bytes = pl_max(pod->used_bytes, pl_gauge_read(usage->total).peak_bytes);
+    pod->peak_bytes = pl_max(pod->used_bytes, pl_group_read(usage->total).peak_bytes);
 }
 
 static void view_limits(const struct pl_pod_usage *usage, struct pl_view_pod *pod)
@@ -41,9 +41,9 @@ static void view_limits(const struct pl_pod_usage *usage, struct pl_view_pod *po
     for (size_t i = 0; i < usage->limits->count; i++) {
         const struct pl_limit_usage *state = &usage->by_limit[i];
         const struct pl_limit *limit = &usage->limits->items[i];
-        int64_t used = usage->readings[i].used;
+        int64_t used = usage->readings[i].shown;
         int64_t peak =
-            limit->cause == PL_CAUSE_INODES ? used : pl_gauge_read(state->group).peak_bytes;
+            limit->cause == PL_CAUSE_INODES ? used : pl_group_read(state->group).peak_bytes;
 
         pod->limits[pod->limit_count++] = (struct pl_view_limit){
             .limit = limit,

@@ -143,6 +143,10 @@ static void write_meter(struct pl_prometheus *text, const struct pl_meter_health
             PL_LABELS("filesystem", meter->probes[i].name, "reason", meter->probes[i].problem),
             !meter->probes[i].problem);
 
+    pl_prometheus_family(text, "meter_fine_gear", "1 while a filesystem's probes see each block.");
+    for (size_t i = 0; i < PL_FILESYSTEM_COUNT; i++)
+        pl_prometheus_integer(text, PL_LABELS("filesystem", meter->probes[i].name),
+                              meter->probes[i].in_fine_gear);
     pl_prometheus_single(text, "meter_map_entries", "Inodes that the probes follow.",
                          meter->map_entries);
     pl_prometheus_single(text, "meter_map_capacity_entries", "Inodes that the probes can follow.",

@@ -43,8 +43,9 @@ static void reply_out_of_memory(struct pl_http_request *request)
 /* The loop that answers is the one that evicts, so an answer shows that it turns. */
 static void serve_health(struct pl_http_request *request, void *context)
 {
-    (void)context;
-    pl_http_reply_text(request, 200, "ok");
+    const struct pl_server *server = context;
+    const char *problem = server->source.not_healthy(server->source.context);
+    pl_http_reply_text(request, problem ? 503 : 200, problem ?: "ok");
 }
 
 static void serve_readiness(struct pl_http_request *request, void *context)
