@@ -58,11 +58,9 @@ __noinline int edges_follow_links(const struct facts *facts, struct pl_inode_ent
 
     /* Only the task that holds the inode's lock can be the one changing its links. */
     __s8 change = (__s8)((__u8)facts->links - entry->links);
-    if (change == 0 || (!facts->locked && facts->links > 0))
+    if (change == 0 || !facts->locked || facts->links == 0)
         return 0;
     entry->links = (__u8)facts->links;
-    if (facts->links == 0)
-        return 0;
 
     if (change < 0) {
         if (entry->charge.linked_outside)

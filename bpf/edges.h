@@ -35,7 +35,7 @@ static __always_inline bool may_have_moved(const struct facts *facts,
         return scope && !scope->sealed && scope->root_inodes[0] == facts->key.ino_low;
     }
     if (entry)
-        return entry->links != (__u8)facts->links;
+        return facts->links && entry->links != (__u8)facts->links;
     return facts->newborn || may_be_orphan(facts, size) ||
            (facts->locked && facts->links && !facts->is_directory);
 }

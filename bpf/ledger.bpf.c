@@ -165,8 +165,10 @@ __noinline int ledger_post(struct pl_inode_entry *entry, struct reading *reading
     bool explained = !reading->unexplained_bytes && !entry->unexplained_kib;
     if (has_size && !explained)
         set_unexplained(entry, scope, reading->unexplained_bytes);
-    if (to.unlinked > from.unlinked)
+    if (to.unlinked > from.unlinked) {
+        entry->links = 0;
         reading->flags |= READING_JUST_UNLINKED;
+    }
     if (scope->has_inode_thresholds && (has_gained_inodes(scope) || to.era != from.era))
         reading->flags |= READING_NEW_INODE;
     if (to.word != from.word || !explained)

@@ -27,11 +27,12 @@
 const __u32 filesystem_magic = XFS_SUPER_MAGIC;
 
 struct transaction {
-    __u64 link; /* the next log item's */
+    __u64 items; /* the head of its list */
     __u64 inodes[TRANSACTION_INODES_MAX];
     __u32 device;
     __u16 count;
-    __u16 renaming;
+    __u8 renaming;
+    __u8 has_tracked_inode;
 };
 
 __noinline int xfs_measure_event(struct pl_inode_entry *entry, __u32 causes, __u64 size_floor)
@@ -47,21 +48,48 @@ __noinline int xfs_measure_event(struct pl_inode_entry *entry, __u32 causes, __u
 
 /* ---- Transactions ---- */
 
-__noinline int xfs_take_item(struct transaction *transaction)
+static __always_inline struct pl_inode_key key_in(const struct transaction *transaction,
+                                                  struct inode *inode)
+{
+    __u64 ino = BPF_CORE_READ(inode, i_ino);
+    return (struct pl_inode_key){ (__u32)ino, (__u32)(ino >> 32), transaction->device };
+}
+
+__noinline int xfs_take_inode(struct transaction *transaction, __u64 item_address)
+{
+    struct xfs_inode_log_item *item = (void *)item_address;
+    __u32 count = transaction ? transaction->count : TRANSACTION_INODES_MAX;
+    if (count >= TRANSACTION_INODES_MAX)
+        return 0;
+
+    struct inode *inode = &BPF_CORE_READ(item, ili_inode)->i_vnode;
+    transaction->inodes[count] = (__u64)inode;
+    transaction->count++;
+    if (!transaction->has_tracked_inode) {
+        struct pl_inode_key key = key_in(transaction, inode);
+        transaction->has_tracked_inode = entry_at(&key) != NULL;
+    }
+    return 0;
+}
+
+/* One read fetches both an item's link and its type. */
+__noinline int xfs_list_inodes(struct transaction *transaction)
 {
     if (!transaction)
         return 0;
-    struct xfs_log_item *item = OUTER(transaction->link, struct xfs_log_item, li_trans);
-    transaction->link = (__u64)BPF_CORE_READ(item, li_trans.next);
-    if (BPF_CORE_READ(item, li_type) != XFS_LI_INODE)
-        return 0;
+    const __u64 head = transaction->items;
+    const __u32 link_offset = bpf_core_field_offset(struct xfs_log_item, li_trans);
+    const __u32 type_offset = bpf_core_field_offset(struct xfs_log_item, li_type) - link_offset;
+    union {
+        __u64 next;
+        __u32 words[16];
+    } item = { .next = read_word((void *)head) };
 
-    struct xfs_inode_log_item *inode_item = (void *)item;
-    __u64 inode = (__u64)&BPF_CORE_READ(inode_item, ili_inode)->i_vnode;
-    __u32 count = transaction->count;
-    if (count < TRANSACTION_INODES_MAX) {
-        transaction->inodes[count] = inode;
-        transaction->count++;
+    for (int i = 0; i < TRANSACTION_ITEMS_MAX && item.next != head; i++) {
+        __u64 link = item.next;
+        bpf_probe_read_kernel(&item, sizeof(item), (void *)link);
+        if (item.words[type_offset / sizeof(__u32)] == XFS_LI_INODE)
+            xfs_take_inode(transaction, link - link_offset);
     }
     return 0;
 }
@@ -88,42 +116,32 @@ __noinline int xfs_list_directories(const struct transaction *transaction, struc
     return 0;
 }
 
-/* Fills in the facts, and returns whether the inode may have changed its scope. */
-__noinline int xfs_identify(const struct transaction *transaction, struct facts *facts)
-{
-    if (!transaction || !facts)
-        return false;
-    struct inode *inode = (struct inode *)facts->address;
-    __u64 ino = BPF_CORE_READ(inode, i_ino);
-    __u16 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
-    facts->key = (struct pl_inode_key){ (__u32)ino, (__u32)(ino >> 32), transaction->device };
-    facts->is_directory = type == S_IFDIR;
-    facts->links = BPF_CORE_READ(inode, i_nlink);
-    facts->generation = BPF_CORE_READ(inode, i_generation);
-
-    struct pl_inode_entry *entry = entry_for(facts);
-    facts->newborn = !entry && is_newborn(inode, type);
-    /* A name changes only together with a directory. */
-    facts->locked = transaction->count > 1 && !facts->newborn && !facts->is_directory &&
-                    inode_is_locked_by_current(inode, false);
-    return may_have_moved(facts, entry, entry ? 0 : BPF_CORE_READ(inode, i_size));
-}
-
 /* The inode's entry, after any change of scope that the transaction stands for. */
-static __noinline struct pl_inode_entry *locate(const struct transaction *transaction, __u64 inode,
-                                                struct pl_inode_key *ret_key)
+static __noinline struct pl_inode_entry *locate(const struct transaction *transaction,
+                                                __u64 address, struct pl_inode_key *ret_key)
 {
-    struct facts facts = { .address = inode, .renaming = transaction->renaming };
-    bool moved = xfs_identify(transaction, &facts);
-    if (!facts.links && !facts.locked && !facts.newborn &&
-        inode_is_dying((struct inode *)inode, false))
-        return NULL;
+    struct inode *inode = (struct inode *)address;
+    __u16 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+    struct facts facts = { .address = address,
+                           .is_directory = type == S_IFDIR,
+                           .renaming = transaction->renaming };
+    facts.links = BPF_CORE_READ(inode, i_nlink);
+    facts.generation = BPF_CORE_READ(inode, i_generation);
+    *ret_key = facts.key = key_in(transaction, inode);
 
+    /* A name changes only together with a directory. */
+    bool is_alone = transaction->count == 1;
     struct pl_inode_entry *entry = entry_for(&facts);
-    *ret_key = facts.key;
-    if (!moved)
+    facts.newborn = !entry && is_newborn(inode, type);
+    if (is_alone && !facts.links && !facts.newborn && inode_is_dying(inode, false))
+        return NULL;
+    if (!is_alone && !facts.newborn && !facts.is_directory)
+        facts.locked = !facts.links || inode_is_locked_by_current(inode, false);
+
+    if (!may_have_moved(&facts, entry, entry || facts.newborn ? 0 : BPF_CORE_READ(inode, i_size)))
         return entry;
-    xfs_list_directories(transaction, &facts);
+    if (!is_alone && facts.links)
+        xfs_list_directories(transaction, &facts);
     return follow(&facts, entry);
 }
 
@@ -145,14 +163,15 @@ int BPF_PROG(vital_committed, struct xfs_trans *tp)
         return 0;
     struct super_block *sb = tp->t_mountp->m_super;
     struct transaction transaction = {
-        .link = (__u64)tp->t_items.next,
+        .items = (__u64)&tp->t_items,
         .device = sb->s_dev,
         .renaming = owner_is_current(sb->s_vfs_rename_mutex.owner.counter),
     };
-    __u64 head = (__u64)&tp->t_items;
+    xfs_list_inodes(&transaction);
+    /* Only a file by itself can be an orphan. */
+    if (transaction.count > 1 && !transaction.has_tracked_inode && !globals.node.scanning)
+        return 0;
 
-    for (int i = 0; i < TRANSACTION_ITEMS_MAX && transaction.link != head; i++)
-        xfs_take_item(&transaction);
     for (__u32 i = 0; i < TRANSACTION_INODES_MAX && i < transaction.count; i++)
         follow_inode(&transaction, transaction.inodes[i]);
     return 0;

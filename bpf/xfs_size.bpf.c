@@ -100,7 +100,8 @@ static __always_inline void apply_size_rule(const struct pl_inode_entry *entry,
     __u64 staged = blocks->ret_unexplained;
 
     blocks->ret_unexplained = 0;
-    xfs_leave_out_tail(entry, blocks, size);
+    if (size >= SPECULATING_SIZE_MIN || blocks->ret_charged > blocks->end_of_file)
+        xfs_leave_out_tail(entry, blocks, size);
     /* Staged blocks are new data only over a hole. With a kept tail, the charge hides those. */
     __u64 holes = staged && BPF_CORE_READ(ip, i_diflags) & XFS_DIFLAG_PREALLOC
                       ? blocks->end_of_file
