@@ -40,7 +40,7 @@ BENCH_COMMANDS = $(BENCH_SCRIPTS) $(filter-out $(BENCH_SCRIPTS:%.sh=build/%),$(B
 run_each = status=0; for each in $(1); do echo "== $$each"; $$each || status=1; done; exit $$status
 
 bench:
-	@deploy/install-packages.sh build check lab test
+	@deploy/install-packages.sh build check lab test bench
 	@$(BUILD) benchmarks
 	@$(call run_each,$(filter %$(ONLY)_bench %$(ONLY)_bench.sh,$(BENCH_COMMANDS)))
 

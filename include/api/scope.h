@@ -12,11 +12,12 @@ enum pl_scope_kind {
     PL_SCOPE_HOSTS,
     PL_SCOPE_TERMINATION_LOG,
     PL_SCOPE_IMAGE_VOLUME,
+    PL_SCOPE_SANDBOX_FILES, /* /etc/hostname and /etc/resolv.conf */
     PL_SCOPE_KIND_COUNT,
 };
 
-/* "emptyDir", "memoryEmptyDir", "configMap", "layer", "logs", "hosts", "terminationLog" or
- * "imageVolume". */
+/* "emptyDir", "memoryEmptyDir", "configMap", "layer", "logs", "hosts", "terminationLog",
+ * "imageVolume" or "sandboxFiles". */
 const char *pl_scope_kind_name(enum pl_scope_kind kind);
 
 struct pl_scope_info {

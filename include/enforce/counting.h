@@ -5,7 +5,7 @@
 #include "api/scope.h"
 
 enum pl_count {
-    PL_COUNT_HELD,    /* the kubelet's figure, unlinked files and termination logs */
+    PL_COUNT_HELD, /* the kubelet's figure, unlinked files, termination logs and sandboxes' files */
     PL_COUNT_KUBELET, /* the kubelet's figure alone */
 };
 

@@ -24,6 +24,7 @@ struct pl_container {
     char *upperdir; /* NULL, as is workdir, if the root is not an overlay */
     char *workdir;
     char *termination_log; /* or NULL */
+    char *sandbox_files;   /* the directory of its /etc/hostname and /etc/resolv.conf, or NULL */
     char **image_volumes;
     size_t image_volume_count;
 };

@@ -136,6 +136,13 @@ test_the_termination_log() {
     assert_json "$record" '.parts[0].kind == "terminationLog"'
 }
 
+test_the_hostname_and_the_resolvers_file() {
+    create_hog hog "hog -x /etc/hostname 15; $FLAT_OUT /etc/resolv.conf 2000" 'main |= limit("20Mi")'
+    assert_evicted hog pod
+    assert_fenced hog 5
+    assert_json "$record" '.parts[0].kind == "sandboxFiles"'
+}
+
 test_file_names_stay_text() {
     # shellcheck disable=SC2016
     create_hog hog 'hog "/data/$(printf "a\n\033[2J\377\"")" 24' "$(sized 20Mi)"
@@ -160,6 +167,7 @@ run_side_by_side test_empty_dir_with_a_child_writing test_layer_with_pid_1_writi
     test_a_container_without_a_limit_adds_nothing test_a_sidecars_own_limit \
     test_writing_from_the_first_instruction test_a_writer_that_forks_for_each_write \
     test_moving_files_between_volumes test_a_log_flooder test_the_termination_log \
+    test_the_hostname_and_the_resolvers_file \
     test_file_names_stay_text test_an_init_container_and_overhead_make_the_total \
     test_a_pod_that_outlives_its_forced_deletion
 run_cases test_the_agent_has_dropped_sys_admin

@@ -11,6 +11,7 @@ const char *pl_scope_kind_name(enum pl_scope_kind kind)
         [PL_SCOPE_HOSTS] = "hosts",
         [PL_SCOPE_TERMINATION_LOG] = "terminationLog",
         [PL_SCOPE_IMAGE_VOLUME] = "imageVolume",
+        [PL_SCOPE_SANDBOX_FILES] = "sandboxFiles",
     };
     return names[kind];
 }

@@ -12,7 +12,7 @@ static bool is_in_pod_total(const struct pl_scope_info *scope, struct pl_countin
 {
     if (scope->exited || scope->kind == PL_SCOPE_MEMORY_DIR)
         return false;
-    if (scope->kind == PL_SCOPE_TERMINATION_LOG)
+    if (scope->kind == PL_SCOPE_TERMINATION_LOG || scope->kind == PL_SCOPE_SANDBOX_FILES)
         return counting.count == PL_COUNT_HELD;
     if (scope->kind == PL_SCOPE_IMAGE_VOLUME)
         return counting.count == PL_COUNT_HELD && counting.image_volumes;

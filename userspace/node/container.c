@@ -105,6 +105,14 @@ static int decode_name(struct pl_container *container, const pl_json *config)
     return pl_text_assign(&container->name, name);
 }
 
+/* containerd keeps these on disk, and lets a pod write to them. CRI-O keeps them in memory. */
+static bool is_sandbox_file(const pl_json *mount, const char *source)
+{
+    return strstr(source, "/io.containerd.grpc.v1.cri/sandboxes/") &&
+           (pl_json_string_is(mount, "destination", "/etc/hostname") ||
+            pl_json_string_is(mount, "destination", "/etc/resolv.conf"));
+}
+
 static int decode_mounts(struct pl_container *container, const pl_json *config)
 {
     PL_AUTO(pl_freep)
@@ -117,6 +125,9 @@ static int decode_mounts(struct pl_container *container, const pl_json *config)
         const char *source = pl_json_string_or(mount, "source", "");
         if (strstr(source, logs)) {
             r = pl_text_assign(&container->termination_log, source);
+        } else if (is_sandbox_file(mount, source) && !container->sandbox_files) {
+            container->sandbox_files = strndup(source, (size_t)(strrchr(source, '/') - source));
+            r = container->sandbox_files ? 0 : -ENOMEM;
         } else if (strstr(source, volumes)) {
             char **slot = PL_APPEND(container->image_volumes, container->image_volume_count);
             r = slot ? pl_text_assign(slot, source) : -ENOMEM;
@@ -261,5 +272,6 @@ void pl_container_free(struct pl_container *container)
     free(container->upperdir);
     free(container->workdir);
     free(container->termination_log);
+    free(container->sandbox_files);
     free(container);
 }

@@ -75,7 +75,7 @@ static int open_scope(struct pl_pod_scope *scope, const struct search *search,
     struct pl_scope_spec spec = {
         .label = scope->label,
         .path = scope->path,
-        .flat = place->kind == PL_SCOPE_LOGS,
+        .flat = place->kind == PL_SCOPE_LOGS || place->kind == PL_SCOPE_SANDBOX_FILES,
         .fenced = place->kind != PL_SCOPE_LOGS && place->kind != PL_SCOPE_CONFIG_MAP,
         .sealed = place->kind != PL_SCOPE_LOGS,
     };
@@ -146,6 +146,8 @@ static void look_for_run(struct search *search, const struct pl_container *conta
     if (container->termination_log)
         look(search, (struct place){ PL_SCOPE_TERMINATION_LOG, name, container->termination_log,
                                      container });
+    if (container->sandbox_files)
+        look(search, (struct place){ PL_SCOPE_SANDBOX_FILES, "", container->sandbox_files, NULL });
     for (size_t i = 0; i < container->image_volume_count; i++)
         look(search,
              (struct place){ PL_SCOPE_IMAGE_VOLUME, name, container->image_volumes[i], container });
@@ -156,14 +158,25 @@ static void look_for_logs(struct search *search, const struct pl_pod *pod, const
     look_at(search, PL_SCOPE_LOGS, container, pl_layout_logs(search->layout, pod, container));
 }
 
+static bool is_of_an_earlier_sandbox(const struct pl_pod_scope *scope,
+                                     const struct pl_containers *running)
+{
+    for (size_t i = 0; scope->info.kind == PL_SCOPE_SANDBOX_FILES && i < running->count; i++)
+        if (running->items[i]->sandbox_files)
+            return !pl_text_equal(running->items[i]->sandbox_files, scope->location);
+    return false;
+}
+
 /* A container's logs span its runs; its other scopes belong to one run. */
 static bool has_exited(const struct pl_pod_scope *scope, const struct pl_containers *running)
 {
+    if (!pl_scope_is_of_container(&scope->info))
+        return is_of_an_earlier_sandbox(scope, running);
     for (size_t i = 0; i < running->count; i++)
         if (scope->container_id ? pl_text_equal(running->items[i]->id, scope->container_id)
                                 : pl_text_equal(running->items[i]->name, scope->info.name))
             return false;
-    return pl_scope_is_of_container(&scope->info);
+    return true;
 }
 
 int pl_pod_usage_locate(struct pl_pod_usage *usage, const struct pl_layout *layout,

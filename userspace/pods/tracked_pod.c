@@ -60,9 +60,8 @@ static void aim_fence_at_pod(struct pl_tracked_pod *pod, const struct pl_contain
         pl_tracked_pod_note(pod, PL_TASK_AIM_FENCE, aim_fence(pod, container->pod_cgroup));
 }
 
-/* If we stall, a container that has exited stays in the fence's sums. So while one runs alone the
- * fence signals only that one, and cannot kill its successor for the layer that it left. Under
- * gVisor or Kata the sandbox does the writing, so there the fence stays on the whole pod. */
+/* Where the kubelet makes no cgroup for each pod, a container that runs alone still gets a fence.
+ */
 static void narrow_fence(struct pl_tracked_pod *pod)
 {
     const struct pl_container *only = NULL;
@@ -74,12 +73,8 @@ static void narrow_fence(struct pl_tracked_pod *pod)
             count++;
         }
     }
-    if (count != 1)
-        return;
-    if (only->runs_in_sandbox && pod->fence_is_narrow) {
-        aim_fence_at_pod(pod, only);
-    } else if (!only->runs_in_sandbox && !pod->fence_is_narrow &&
-               aim_fence_at_processes(pod, only) == 0) {
+    if (count == 1 && !only->pod_cgroup && !pod->fence_is_narrow &&
+        aim_fence_at_processes(pod, only) == 0) {
         pod->fence_is_narrow = true;
         pl_tracked_pod_note(pod, PL_TASK_AIM_FENCE, 0);
     }

@@ -176,6 +176,7 @@ static void each_part_counts_where_it_should(void **state)
         { { PL_SCOPE_LOGS, "" }, "-L-", "-L-" },
         { { PL_SCOPE_HOSTS, "" }, "-A-", "-L-" },
         { { PL_SCOPE_TERMINATION_LOG, "x" }, "-AA", "---" },
+        { { PL_SCOPE_SANDBOX_FILES, "" }, "-A-", "---" },
         { { PL_SCOPE_IMAGE_VOLUME, "x" }, "---", "---" },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
