@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mount.h>
 
 #include "kernel/files.h"
 #include "kernel/truth.h"
@@ -93,6 +94,29 @@ static void a_callback_may_free_a_tenant_that_has_no_scopes(void **state)
     site_load(site);
     assert_ok(pl_tenant_refresh(site->tenant, free_the_tenant, site));
     AWAIT(site, !site->tenant);
+}
+
+static int wait_for_ever(void *unused)
+{
+    return pause();
+}
+
+/* A pipe in place of its maps blocks a reader as its locked memory map would. */
+static void a_stuck_process_does_not_hold_up_the_search_for_unlinked_files(void **state)
+{
+    struct site *site = *state;
+    char maps[32];
+    pid_t stuck = site_spawn(site, wait_for_ever, NULL);
+    snprintf(maps, sizeof(maps), "/proc/%d/maps", stuck);
+    assert_ok(mkfifo("../pipe", 0600) | mount("../pipe", maps, NULL, MS_BIND, NULL));
+    append(hold(open_file("gone")), MIB);
+    assert_ok(unlink("gone"));
+
+    site_track(site);
+    site_refresh(site);
+    assert_int_equal(pl_scope_read(site->scope).unlinked_bytes, MIB);
+    assert_ok(umount2(maps, MNT_DETACH) | close(open("../pipe", O_RDWR)) | kill(stuck, SIGKILL));
+    site_wait(site, stuck);
 }
 
 /* As if an event had been lost: one entry too large, and one for a file that is gone. */
@@ -301,6 +325,7 @@ int main(void)
         TEST_ON(a_full_map_demotes_its_largest_tenant_alone, EXT4),
         TEST_ON(a_preallocated_map_counts_the_same, EXT4),
         TEST_ON(a_callback_may_free_a_tenant_that_has_no_scopes, TMPFS),
+        TEST_ON(a_stuck_process_does_not_hold_up_the_search_for_unlinked_files, TMPFS),
         TEST_ON_BOTH(an_audit_corrects_drift_and_reports_it),
         TEST_ON(unread_wakeups_lose_nothing, EXT4),
         TEST_ON_BOTH(a_full_disk_is_counted_exactly),
