@@ -19,6 +19,14 @@ test_doctor_passes_a_node_that_is_walked() {
     assert_lacks "$stdout" --meter=walk
 }
 
+# As Docker in Docker has.
+test_a_deleted_file_in_a_pods_own_overlay_is_listed() {
+    create_hog nested 'cd /data; mkdir l u w m; mount -t overlay o -o lowerdir=l,upperdir=u,workdir=w m
+        hog -u /data/m/gone 40' "$(sized 100Mi) | main.securityContext.privileged = true"
+    wait_until shows nested ".unlinkedBytes >= 40 * $MiB"
+    assert_matches "$("$PLIMSOLL" top nested --files)" 'nested +40Mi +emptyDir/data +yes +hog\([0-9]+\) +/data/m/gone'
+}
+
 reported_gaps() {
     field "nsr/$NODE" "[.status.gaps[]? | select(.namespace == \"$NAMESPACE\") | \"\(.kind) \(.pod): \(.cause)\"]"
 }
@@ -40,13 +48,14 @@ assert_gap() {
 test_what_cannot_be_measured_or_stopped_is_not_silent() {
     kubectl --namespace plimsoll get daemonset/plimsoll-agent -o json |
         jq '.spec.template.spec.containers[0] |= (.args += ["--pod-logs-root=/var/tmp"]
-            | .securityContext.capabilities.add -= ["KILL"])' | kubectl replace -f -
+            | .securityContext.capabilities.add -= ["KILL", "DAC_READ_SEARCH"])' | kubectl replace -f -
     kubectl --namespace plimsoll rollout status daemonset/plimsoll-agent
     create_pod other 'until [ -e /data/go ]; do sleep 0.2; done; hog /data/big 11' '
         .spec.terminationGracePeriodSeconds = 600 | .spec.securityContext.runAsUser = 1000
         | .spec.volumes = [{name: "data", emptyDir: {sizeLimit: "10Mi"}}]
         | main.volumeMounts = [{name: "data", mountPath: "/data"}]'
     assert_gap unmeasured other 'the logs of container main are not below /var/tmp'
+    assert_contains "$(field "nsr/$NODE" .status.gaps)" 'lacks CAP_DAC_READ_SEARCH'
 
     touch "/var/lib/kubelet/pods/$(uid_of other)/volumes/kubernetes.io~empty-dir/data/go"
     if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
@@ -118,8 +127,17 @@ test_a_gvisor_pod_is_killed() {
     assert_contains "$(<"$SCRATCH/hog/kernel")" gVisor
 }
 
+test_a_gvisor_pods_layer_is_counted() {
+    create_hog hog "$(await go); hog -r 20 /big 200" "main |= limit(\"20Mi\") | $IN_GVISOR"
+    wait_for_phase hog Running
+    signal hog go
+    assert_json "$(record hog)" '.parts[0].kind == "layer"'
+    wait_until has_no_processes hog
+}
+
 kubectl apply -f - >/dev/null <<<'{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
     "metadata": {"name": "gvisor"}, "handler": "runsc"}'
-run_cases test_doctor_passes_a_node_that_is_walked test_what_cannot_be_measured_or_stopped_is_not_silent \
-    test_mounts_that_are_hidden_from_pid_1_are_found test_a_gvisor_pod_meets_its_fence \
-    test_a_gvisor_pod_is_killed
+run_cases test_doctor_passes_a_node_that_is_walked test_a_deleted_file_in_a_pods_own_overlay_is_listed \
+    test_what_cannot_be_measured_or_stopped_is_not_silent test_mounts_that_are_hidden_from_pid_1_are_found \
+    test_a_gvisor_pod_meets_its_fence
+run_side_by_side test_a_gvisor_pod_is_killed test_a_gvisor_pods_layer_is_counted

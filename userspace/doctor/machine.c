@@ -2,7 +2,6 @@
 #include <libgen.h>
 #include <linux/capability.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/array.h"
@@ -10,9 +9,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "doctor/gaps.h"
-#include "doctor/kernel.h"
 #include "doctor/places.h"
 #include "inspect/local.h"
+#include "meter/diagnosis.h"
+#include "node/capabilities.h"
 #include "node/container.h"
 #include "node/host_process.h"
 
@@ -90,15 +90,12 @@ static void check_capabilities(struct pl_checkup *checkup)
           "walks miss deleted files that only a mapping holds" },
         { CAP_KILL, "KILL", "other users' processes cannot be stopped" },
     };
-    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
     struct pl_advice advice = { PL_GRADE_WARNING, NULL,
                                 "run as root; in a pod, add them to its capabilities" };
     struct pl_error missing = { "" };
 
-    syscall(SYS_capget, &header, sets);
     for (size_t i = 0; i < PL_COUNT(needs); i++) {
-        if (sets[CAP_TO_INDEX(needs[i].number)].effective & 1U << needs[i].number % 32)
+        if (pl_capability_is_held(needs[i].number))
             continue;
         advice.effect = advice.effect ?: needs[i].effect;
         pl_error_set(&missing, 0, "%s CAP_%s", missing.text, needs[i].name);

@@ -6,6 +6,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+bool pl_capability_is_held(unsigned capability)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32;
+}
+
 int pl_capability_drop(unsigned capability)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

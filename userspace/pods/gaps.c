@@ -1,8 +1,10 @@
 #include "pods/gaps.h"
 
+#include <linux/capability.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "node/capabilities.h"
 
 #define ADD_GAP(gaps, kind, pod, ...) pl_gaps_add(gaps, kind, PL_POD_NAME(pod), __VA_ARGS__)
 
@@ -90,6 +92,11 @@ int pl_tracker_gaps(const struct pl_tracker *tracker, struct pl_gaps *gaps)
     if (!view->layout.cgroup_root)
         r = pl_gaps_add(gaps, PL_GAP_UNSTOPPABLE, NULL, NULL,
                         "no cgroup hierarchy is mounted at /sys/fs/cgroup");
+    /* A walk passes over a directory that it may not open. */
+    if (r == 0 && !pl_capability_is_held(CAP_DAC_READ_SEARCH))
+        r = pl_gaps_add(
+            gaps, PL_GAP_UNMEASURED, NULL, NULL,
+            "the agent lacks CAP_DAC_READ_SEARCH, so it misses other users' directories");
     for (const struct pl_tracked_pod *pod = tracker->pods; r == 0 && pod; pod = pod->hh.next)
         if (!pl_pod_has_ended(pod->object) || pl_tracked_pod_is_running(pod))
             r = add_pod(pod, gaps);

@@ -26,6 +26,7 @@ static void the_true_cause_is_named(void **state)
           -EINVAL,
           "refused the xfs probes: Invalid" },
         { { "6.1.0", "x86_64", NULL, true }, -ESRCH, "no xfs tracepoints" },
+        { { "7.3.8", "x86_64", NULL, true, true }, -EINVAL, "its module is not loaded" },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
         struct pl_error problem;

@@ -291,10 +291,10 @@ static int follow_a_pod(void *context)
 static void failed_allocations_leak_nothing(void **state)
 {
     struct rig *rig = *state;
-    PL_AUTO(pl_json_freep)
-    pl_json *pod = parse_quoted(store_pod(rig, POD_UID, "", LIMITED, RUNNING));
 
     lay_out_node(rig, "mount -t tmpfs none k");
+    PL_AUTO(pl_json_freep)
+    pl_json *pod = parse_quoted(store_pod(rig, POD_UID, "", LIMITED, RUNNING));
     fail_each_allocation(follow_a_pod, &(struct attempt){ rig, pod });
 }
 

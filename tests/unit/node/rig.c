@@ -103,7 +103,7 @@ int rig_teardown(void **state)
     pl_kube_free(rig->kube);
     if (rig->container > 0 && kill(rig->container, SIGKILL) == 0)
         waitpid(rig->container, NULL, 0);
-    fixture_run(rig->node, "umount --quiet --lazy k " ROOTFS " || true");
+    fixture_run(rig->node, "umount --quiet --lazy k " ROOTFS " 2>/dev/null || true");
     mock_teardown((void **)&rig->mock);
     fixture_teardown((void **)&rig->node);
     free(rig);

@@ -1,5 +1,5 @@
 #include "doctor/gaps.h"
-#include "doctor/kernel.h"
+#include "meter/diagnosis.h"
 #include "node/gaps.h"
 #include "support/allocation.h"
 #include "support/contents.h"
