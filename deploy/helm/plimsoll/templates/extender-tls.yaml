@@ -14,9 +14,10 @@ data:
   {{- else }}
   {{- $days := 3650 }}
   {{- $host := printf "plimsoll-extender.%s.svc" .Release.Namespace }}
-  {{- $ca := genCA "plimsoll-extender-ca" $days }}
-  {{- $server := genSignedCert $host nil (list $host) $days $ca }}
-  {{- $client := genSignedCert "kube-scheduler" nil nil $days $ca }}
+  {{- /* A burst of binds opens many connections, and ECDSA signs far faster than RSA. */}}
+  {{- $ca := genCAWithKey "plimsoll-extender-ca" $days (genPrivateKey "ecdsa") }}
+  {{- $server := genSignedCertWithKey $host nil (list $host) $days $ca (genPrivateKey "ecdsa") }}
+  {{- $client := genSignedCertWithKey "kube-scheduler" nil nil $days $ca (genPrivateKey "ecdsa") }}
   ca.crt: {{ b64enc $ca.Cert }}
   tls.crt: {{ b64enc $server.Cert }}
   tls.key: {{ b64enc $server.Key }}
