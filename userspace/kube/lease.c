@@ -34,7 +34,7 @@ bool pl_lease_is_held(const struct pl_lease *lease)
 
 bool pl_lease_has_live_rival(const struct pl_lease *lease)
 {
-    return lease->has_rival && pl_monotonic_ns() - lease->seen_ns < 2 * RETRY_NS;
+    return lease->has_rival && pl_monotonic_ns() - lease->seen_ns < 3 * RETRY_NS;
 }
 
 static int describe(const struct pl_lease *lease, const char *holder, char **ret)
