@@ -93,7 +93,7 @@ static void write_csi_node(FILE *out, size_t i)
 
 static void write_report(FILE *out, size_t i)
 {
-    size_t available_gib = i % 10 == 0 ? 42 : 60 + i % 120;
+    size_t available_gib = i % 10 == 0 ? 52 : 60 + i % 120;
     fprintf(out,
             METADATA(NODE_NAME, "00000008") "\"status\":{\"nodeUID\":" UID(
                 NODE_UID) ",\"expiresAt\":\"2200-01-01T00:00:00Z\",\"filesystems\":[{\"roles\":["
@@ -102,7 +102,7 @@ static void write_report(FILE *out, size_t i)
                           "\"inodes\":9000000,"
                           "\"inodesFree\":8000000,\"evictionThreshold\":{\"bytes\":%ld}}],"
                           "\"includedPods\":[",
-            i, i, i, 200 * PL_GIB, available_gib * PL_GIB, 20 * PL_GIB, 20 * PL_GIB);
+            i, i, i, 200 * PL_GIB, available_gib * PL_GIB, 3 * PL_GIB, 20 * PL_GIB);
     for (size_t n = 0; n < PODS_PER_NODE; n++)
         fprintf(out, "%s" UID(POD_UID), n ? "," : "", i + n * LARGE_NODES);
     fputs("],\"csiDrivers\":[{\"name\":" DRIVER ",\"registered\":true,\"limit\":25,\"volumes\":[",
