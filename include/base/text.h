@@ -2,12 +2,15 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* NULL equals only NULL. */
 bool pl_text_equal(const char *a, const char *b);
 /* What follows `prefix`, or NULL if `text` is NULL or does not start with it. */
 const char *pl_text_after(const char *text, const char *prefix);
 bool pl_text_ends_with(const char *text, const char *suffix);
+/* FNV-1a. */
+uint32_t pl_text_hash(const char *text);
 
 /* Each returns a new string, or NULL when memory runs out. */
 __attribute__((format(printf, 1, 2))) char *pl_text_format(const char *format, ...);

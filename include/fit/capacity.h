@@ -8,6 +8,7 @@
 struct pl_fit_capacity {
     char *class_name;
     pl_json *topology;
+    struct pl_label_filter topology_filter;
     int64_t bytes;            /* PL_UNLIMITED if it gives only the size of the largest volume */
     int64_t max_volume_bytes; /* -1 if it gives no figure at all */
     int64_t reserved_bytes;

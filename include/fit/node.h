@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fit/catalog.h"
+#include "kube/selector.h"
 #include "report/report.h"
 
 /* What a pod is taken to need, as it cannot say: directories, logs and a small layer. */
@@ -49,6 +50,7 @@ struct pl_fit_node_facts {
     bool cordoned;
     char *uid;
     pl_json *labels;
+    struct pl_label_filter label_filter;
     pl_json *taints;
 };
 

@@ -149,3 +149,11 @@ size_t pl_text_distance(const char *a, const char *b)
     }
     return (size_t)edits[a_length][b_length];
 }
+
+uint32_t pl_text_hash(const char *text)
+{
+    uint32_t hash = 0x811c9dc5;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x01000193;
+    return hash;
+}

@@ -10,7 +10,6 @@
 #define CONTAINERD_EXPANSION 4
 #define LARGEST_IMAGE_BYTES (1024 * PL_GIB)
 
-/* FNV-1a. */
 static int add_name(struct pl_image_names *names, const char *name)
 {
     if (!name || !*name)
@@ -18,8 +17,7 @@ static int add_name(struct pl_image_names *names, const char *name)
     uint32_t *hash = PL_APPEND(names->hashes, names->count);
     if (!hash)
         return -ENOMEM;
-    for (*hash = 0x811c9dc5; *name; name++)
-        *hash = (*hash ^ (unsigned char)*name) * 0x01000193;
+    *hash = pl_text_hash(name);
     return 0;
 }
 

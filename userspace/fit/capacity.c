@@ -49,7 +49,9 @@ static void touch(struct pl_fit_cluster *cluster)
 
 static int connect_if_reached(struct pl_fit_node *node, struct pl_fit_capacity *capacity)
 {
-    if (!node || !node->exists || !pl_selector_matches(capacity->topology, node->facts.labels))
+    if (!node || !node->exists ||
+        !pl_label_filter_covers(&node->facts.label_filter, &capacity->topology_filter) ||
+        !pl_selector_matches(capacity->topology, node->facts.labels))
         return 0;
     struct pl_fit_capacity **slot = PL_APPEND(node->capacities, node->capacity_count);
     if (!slot)
@@ -167,6 +169,7 @@ static int read_bytes(const pl_json *object, const char *field, int64_t *bytes,
 static int read_capacity(const pl_json *object, struct pl_fit_capacity *capacity,
                          struct pl_error *error)
 {
+    capacity->topology_filter = pl_label_filter_of(pl_json_at(object, "nodeTopology.matchLabels"));
     capacity->bytes = PL_UNLIMITED;
     int r = read_bytes(object, "capacity", &capacity->bytes, error);
     capacity->max_volume_bytes = pl_json_at(object, "capacity") ? capacity->bytes : -1;

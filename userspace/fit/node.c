@@ -54,6 +54,7 @@ int pl_fit_node_facts_from_json(struct pl_table *names, const pl_json *object,
                                 struct pl_fit_node_facts *ret, struct pl_error *error)
 {
     struct pl_fit_node_facts facts = {
+        .label_filter = pl_label_filter_of(pl_json_at(object, "metadata.labels")),
         .cordoned = pl_json_is_true(object, "spec.unschedulable"),
     };
     int r = pl_text_assign(&facts.uid, pl_json_string(object, "metadata.uid"))

@@ -113,3 +113,15 @@ bool pl_topology_allows(const pl_json *terms, const pl_json *labels)
             return true;
     return !pl_json_first(terms);
 }
+
+struct pl_label_filter pl_label_filter_of(const pl_json *labels)
+{
+    struct pl_label_filter filter = { 0 };
+    PL_JSON_FOREACH (label, pl_json_is_object(labels) ? labels : NULL) {
+        uint32_t hash =
+            pl_text_hash(pl_json_key(label)) ^ pl_text_hash(pl_json_string_or(label, "", ""));
+        size_t bit = (hash ^ hash >> 16) % (PL_COUNT(filter.bits) * 64);
+        filter.bits[bit / 64] |= UINT64_C(1) << bit % 64;
+    }
+    return filter;
+}

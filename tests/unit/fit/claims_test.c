@@ -45,6 +45,21 @@ static void sums_a_pods_claims(void **state)
                    pod);
 }
 
+static void follows_a_nodes_labels_to_its_capacity(void **state)
+{
+#define RACK                                                                                       \
+    OBJECT("CSIStorageCapacity", "rack",                                                           \
+           "storageClassName: c, nodeTopology: {matchLabels: {rack: r1}}, capacity: 200")
+#define IN_RACK(rack)                                                                              \
+    OBJECT("Node", "a, labels: {zone: z, rack: " rack "}", "status: {allocatable: {pods: 1}}")
+    const char *pod = MOUNTING_BOTH("v", "w");
+    assert_outcome("fits", PUBLISHING CLAIM("v", "90") CLAIM("w", "90") RACK IN_RACK("r1"), pod);
+    assert_outcome("fits", PUBLISHING CLAIM("v", "90") CLAIM("w", "90") IN_RACK("r1") RACK, pod);
+    assert_outcome(NO_CAPACITY,
+                   PUBLISHING CLAIM("v", "90") CLAIM("w", "90") IN_RACK("r1") RACK IN_RACK("r2"),
+                   pod);
+}
+
 static void charges_a_pinned_claim_once(void **state)
 {
     const char *pod = MOUNTING_BOTH("v", "w");
@@ -205,6 +220,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_a_pods_claims),
+        cmocka_unit_test(follows_a_nodes_labels_to_its_capacity),
         cmocka_unit_test(charges_a_pinned_claim_once),
         cmocka_unit_test(counts_a_claim_once_from_filter_to_published_figure),
         cmocka_unit_test(frees_what_was_never_taken),
