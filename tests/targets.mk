@@ -1,9 +1,9 @@
 # Each of these installs what is missing, builds what it needs on every core, and runs.
-.PHONY: test check fuzz bench soak lint demo fuzzers benchmarks
+.PHONY: test check matrix fuzz bench soak lint demo fuzzers benchmarks
 
 BUILD = $(MAKE) --silent --no-print-directory --jobs $(shell nproc)
 FUZZ_SECONDS ?= 600
-SUITES ?= unit cli package kernel fuzz guest cluster
+SUITES ?= unit cli guest kernel package fuzz cluster
 
 # What each suite needs: the purposes of deploy/packages.txt, and then the programs.
 purposes_of = build check $(if $(filter-out unit cli,$(1)),lab test)
@@ -27,6 +27,11 @@ test:
 
 check:
 	@$(MAKE) --no-print-directory test SUITES="unit cli"
+
+matrix:
+	@deploy/install-packages.sh build check lab test matrix
+	@$(BUILD) image test-images
+	@tests/matrix $(ONLY)
 
 fuzz:
 	@deploy/install-packages.sh build check lab test

@@ -1,4 +1,6 @@
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# For the plain tests, which are cross-compiled for an arm64 guest.
+TEST_CC ?= $(CLANG)
 TEST_CPPFLAGS := $(PL_CPPFLAGS) -Itests
 TEST_WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Werror
 
@@ -31,7 +33,7 @@ build/instrumented/%.o: %.c | $(SKELETONS)
 
 build/plain/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
-	$(CLANG) $(TEST_CPPFLAGS) $(TEST_WARNINGS) -O2 -g -MD -MP -c -o $@ $<
+	$(TEST_CC) $(TEST_CPPFLAGS) $(TEST_WARNINGS) -O2 -g -MD -MP -c -o $@ $<
 
 build/sanitized/libplimsoll.a: $(call sanitized,$(LIBRARY_SOURCES))
 build/instrumented/libplimsoll.a: $(call instrumented,$(LIBRARY_SOURCES))
@@ -50,7 +52,7 @@ build/tests/%_test: $$(call sanitized,$$(call sources_of,tests/$$*_test)) build/
 	$(CLANG) $(SANITIZE) -o $@ $^ $(TEST_LDLIBS)
 
 build/plain/tests/%_test: $$(call plain,$$(call sources_of,tests/$$*_test)) build/obj/libplimsoll.a
-	$(CLANG) -o $@ $^ $(TEST_LDLIBS)
+	$(TEST_CC) -o $@ $^ $(TEST_LDLIBS)
 
 build/tests/%_fuzz: $$(call instrumented,$$(call sources_of,tests/$$*_fuzz)) \
 		build/instrumented/libplimsoll.a

@@ -134,3 +134,14 @@ mount_cgroups() {
         done
     done <"$LAB_STATE/hierarchies"
 }
+
+# An emulated node that gets under half a core spends it all on its own upkeep. So its lab goes
+# before its neighbours, unless the caller has asked for a low priority.
+favour_lab() {
+    local cgroup
+    (($(nice) <= 0)) || return 0
+    while read -r cgroup; do
+        [[ ! -e $cgroup/cpu.shares ]] || echo 4096 >"$cgroup/cpu.shares"
+        [[ ! -e $cgroup/cpu.weight ]] || echo 400 >"$cgroup/cpu.weight"
+    done <"$LAB_STATE/cgroups"
+}

@@ -44,8 +44,9 @@ agent:
 
   # The agent finds these on the node. Set them where it cannot; distributions/ has examples.
   kubeletRoot: ""
-  kubeletConfig: ""
   podLogsRoot: ""
+  # Its configuration file or directory, for a kubelet that cannot be asked, as before 1.33.
+  kubeletConfig: ""
   # Overrides the kubelet's, such as "nodefs.available<10%,imagefs.available<15%".
   evictionThresholds: ""
   # Attach slots to keep free, by CSI driver.
