@@ -126,7 +126,8 @@ struct pl_scope_slot {
     __u8 fenced;
     __u8 sealed;
     __u8 has_inode_thresholds;
-    __u8 reserved[7];
+    __u8 thinned;
+    __u8 reserved[6];
 };
 
 /* ---- Groups and tenants ---- */

@@ -86,7 +86,7 @@ static bool is_chosen(const struct pl_sweep *sweep, const struct pl_scope_slot *
     case PL_SWEEP_UNFOUND:
         return entry->scope == sweep->id && entry->charge.epoch != scope->epoch;
     case PL_SWEEP_SMALL:
-        return scope->tenant == sweep->id && is_small(sweep, scope, key, entry);
+        return scope->tenant == sweep->id && scope->thinned && is_small(sweep, scope, key, entry);
     default:
         return entry->scope == sweep->id && pl_charge_bytes(entry->charge) >= sweep->floor_bytes;
     }

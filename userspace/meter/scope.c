@@ -128,6 +128,7 @@ void pl_scope_demote(struct pl_scope *scope, const char *why)
     scope->proven = (struct pl_proven){ certain.bytes, 0, certain.inodes, { 0, 0 } };
     scope->proven_ns = 0;
     scope->why_walked = why;
+    pl_scope_slot(scope)->thinned = true;
     scope->tenant->proof_progress.wanted = ++meter->last_ticket;
     __atomic_fetch_add(&meter->probes.globals->node.thinned, 1, __ATOMIC_SEQ_CST);
     pl_scan_free(PL_MOVE(scope->scan));
