@@ -90,8 +90,9 @@ __noinline int adopt_by_name(const struct facts *facts, __u64 dentry_address, __
     if (!scope)
         return false;
 
-    if (!scope->sealed && !live_scope(entry_for(facts)) &&
-        name_may_mislead(facts, (struct dentry *)dentry_address)) {
+    struct pl_inode_entry *entry = entry_for(facts);
+    bool was_found = live_scope(entry) && entry->charge.epoch == scope->epoch;
+    if (!scope->sealed && !was_found && name_may_mislead(facts, (struct dentry *)dentry_address)) {
         ask_for_rescan(scope);
         return false;
     }
@@ -136,6 +137,10 @@ __noinline int adopt_is_still_inside(const struct pl_inode_entry *entry, __u64 n
         return false;
     struct inode *inode = (struct inode *)entry->address;
     if (is_amid_a_departure(scope, inode))
+        return false;
+    /* One of its names may have left, and only a scan notes that. */
+    if (!name && !entry->is_directory && !entry->charge.linked_outside &&
+        BPF_CORE_READ(inode, i_nlink) > 1)
         return false;
     order_loads();
 

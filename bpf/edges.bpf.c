@@ -63,7 +63,8 @@ __noinline int edges_follow_links(const struct facts *facts, struct pl_inode_ent
     entry->links = (__u8)facts->links;
 
     if (change < 0) {
-        if (entry->charge.linked_outside)
+        if (entry->charge.linked_outside ||
+            (!is_of_era(entry->charge, era_of(scope)) && !has_kept_all(scope)))
             let_go(facts, scope);
         return 0;
     }

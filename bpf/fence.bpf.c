@@ -1,6 +1,7 @@
 /* Scope groups and the fence: the only code that sends a signal. */
 #include "fence.h"
 
+#include "descriptors.h"
 #include "skips.h"
 
 /* A container may nest cgroups of its own. Any deeper, it is left to userspace. */
@@ -18,16 +19,18 @@ struct check {
     struct figures certain;
     struct figures proven; /* the same, less other containers, which may have exited */
     __s64 open_bytes;      /* of the unlinked file that the task is changing now, if any */
-    __u32 flags;           /* the reading's */
-    __u16 scope;           /* the one that grew */
-    __u16 layer;           /* the task's root */
+    __u64 open_inode;
+    __s64 other_open_bytes; /* of further ones among its descriptors */
+    __u32 flags;            /* the reading's */
+    __u16 scope;            /* the one that grew */
+    __u16 layer;            /* the task's root */
     __u16 group;
     __u16 next_member;
     __u32 is_open;
     __u32 node_era;    /* from before anything was summed */
     __u32 counts_open; /* the group does */
 };
-_Static_assert(sizeof(struct check) == 3 * 16 + 8 + 4 + 4 * 2 + 3 * 4, "no padding");
+_Static_assert(sizeof(struct check) == 3 * 16 + 3 * 8 + 4 + 4 * 2 + 3 * 4, "no padding");
 
 /* The scope that is the upper layer of the current task's root, or 0. */
 __noinline int fence_current_layer(void)
@@ -89,7 +92,8 @@ __noinline int fence_sum_group(const struct pl_group_slot *group, struct check *
 {
     if (!group || !check)
         return 0;
-    check->possible = check->certain = check->proven = (struct figures){ 0 };
+    check->possible = (struct figures){ 0 };
+    check->certain = check->proven = (struct figures){ .bytes = check->other_open_bytes };
     check->counts_open = false;
     check->next_member = (__u16)group->first_member;
     for (int i = 0; i < PL_GROUP_MEMBERS_MAX && fence_add_member(check); i++)
@@ -154,7 +158,8 @@ __noinline int fence_close_latch(struct pl_group_slot *group, const struct check
             PL_LATCH_OPEN)
         return 0;
     group->fired_bytes = check->proven.bytes;
-    group->fired_unlinked_bytes = check->counts_open ? check->open_bytes : 0;
+    group->fired_unlinked_bytes =
+        check->other_open_bytes + (check->counts_open ? check->open_bytes : 0);
     group->fired_inodes = check->proven.inodes;
     name_current(&group->writer);
     __sync_lock_test_and_set(&group->latch, PL_LATCH_CLOSED);
@@ -217,6 +222,21 @@ static __always_inline __s64 room_below(__s64 threshold, __s64 bytes, __s64 room
     return threshold - bytes >= room ? room : threshold - bytes;
 }
 
+/* Twice, for the same reason as a group is summed twice. */
+__noinline int fence_add_descriptors(struct check *check, __u32 tenant_id)
+{
+    if (!check)
+        return 0;
+    struct descriptor_sum sum = { .left_out = check->open_inode, .group = check->group };
+    sum.layer = (__u16)fence_current_layer();
+    descriptors_sum(&sum, tenant_id);
+    __s64 first = sum.ret_bytes;
+    if (first)
+        descriptors_sum(&sum, tenant_id);
+    check->other_open_bytes = sum.ret_bytes < first ? sum.ret_bytes : first;
+    return 0;
+}
+
 /* Returns how far the scope's level may rise before the group needs another look. */
 __noinline int fence_check_group(const struct pl_scope_slot *scope, struct check *check)
 {
@@ -227,7 +247,13 @@ __noinline int fence_check_group(const struct pl_scope_slot *scope, struct check
 
     __u32 version = PL_ONCE(group->version);
     order_loads();
+    check->other_open_bytes = 0;
     fence_sum_group(group, check);
+    if (check->possible.bytes > group->fence_bytes && check->proven.bytes <= group->fence_bytes &&
+        scope->fenced && fence_current_is_tenant(scope->tenant)) {
+        fence_add_descriptors(check, scope->tenant);
+        fence_sum_group(group, check);
+    }
     /* Members are read one by one, so space that moves between two could be seen in both. A second
      * sum starts after the first has ended, and cannot see the same move. */
     bool stop =
@@ -278,6 +304,7 @@ __noinline int fence_check(const struct pl_inode_entry *entry, const struct read
     if (is_in_use(entry, reading->flags)) {
         check.open_bytes = (__s64)reading->bytes;
         check.is_open = true;
+        check.open_inode = entry->address;
     }
     __s64 level = scope_level(scope);
     __s64 bytes = pl_era_sum_in(scope->certain_kib, era_of(scope)) * 1024 + check.open_bytes;

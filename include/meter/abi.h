@@ -56,7 +56,8 @@ struct pl_inode_entry {
     __u8 links;           /* the low bits of i_nlink, to tell a link from an unlink */
     __u8 history_unknown; /* XFS: fallocate may have touched it unseen */
     __u8 is_directory;
-    __u8 reserved[7];
+    __u8 reserved[3];
+    __u32 descriptors_stamp; /* of the last sum over a task's descriptors that took it in */
 };
 
 /* ---- Scopes ---- */
@@ -169,7 +170,9 @@ struct pl_tenant_slot {
     __s64 max_entries;
     __u64 cgroup_id;
     __u32 cgroup_is_v1;
-    __u32 reserved[9];
+    __u32 summing_descriptors;
+    __u32 descriptors_stamp;
+    __u32 reserved[7];
 };
 
 /* ---- The node ---- */

@@ -16,6 +16,7 @@ struct pl_proven {
     int64_t unlinked_bytes;
     int64_t inodes;
     struct pl_amount in_doubt; /* what a walk saw besides */
+    int64_t counted_bytes;     /* the part that the probes had */
 };
 
 /* What the probes say now. */

@@ -39,6 +39,10 @@ void pl_proc_search_free(struct pl_proc_search *search);
 bool pl_proc_search_poll(struct pl_proc_search *search, struct pl_deleted_files *ret,
                          int64_t *ret_cost_ns);
 
+/* An O_PATH descriptor, or -errno. Its holder's descriptor, and its inode's number, may be another
+ * file's by now: that gives -ESTALE. */
+int pl_deleted_file_open(const struct pl_deleted_file *file);
+
 /* Whether the file's last name was in the scope whose root is `root`. */
 bool pl_deleted_file_was_in(const struct pl_deleted_file *file, const struct pl_scope_spec *spec,
                             uint32_t scope_id, struct pl_file_id root);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "meter/bounds.h"
-#include "meter/deleted_open.h"
+#include "meter/file_set.h"
 #include "meter/largest.h"
 
 struct pl_known_file;
@@ -16,7 +16,8 @@ struct pl_known_file;
 struct pl_known_files {
     struct pl_known_file *items;
     size_t count;
-    int64_t since_ns; /* when that walk began; 0 before the first */
+    struct pl_file_set directories; /* of a scope that is not sealed */
+    int64_t since_ns;               /* when that walk began; 0 before the first */
 };
 
 void pl_known_files_done(struct pl_known_files *files);
@@ -35,7 +36,8 @@ int64_t pl_du_clock_ns(void);
 
 struct pl_du;
 
-/* Takes the known files, if any are given, and the scope's share of `deleted`. */
+/* Takes the known files, if any are given, and the scope's share of `deleted`, which must last
+ * until the last round has been read. */
 int pl_du_new(const struct pl_du_options *options, struct pl_known_files *known,
               const struct pl_deleted_files *deleted, struct pl_du **ret);
 void pl_du_free(struct pl_du *du);

@@ -49,6 +49,7 @@ struct pl_scope {
     struct pl_proven proven;
     int64_t proven_ns;
     struct pl_known_files known_files;
+    int64_t thinned_bytes; /* what its probes no longer follow, as of the last walk */
     struct pl_peak peak;
     const char *why_walked;
     bool whole_tmpfs;
@@ -113,6 +114,7 @@ struct pl_tenant {
     struct pl_progress proof_progress;
     int64_t proof_resumes_ns;
     bool proving_again;
+    bool was_in_doubt; /* when the last proof began */
     pl_ticket search_wanted;
     int64_t proven_doubt; /* a digest of what was in doubt when the last proof began */
 
@@ -207,7 +209,7 @@ static inline void pl_meter_unlockp(struct pl_meter **meter)
 int pl_thread_start(struct pl_thread *thread, void *(*run)(void *), void *argument);
 /* For a ring buffer whose records only say "look". */
 struct ring_buffer *pl_ring_new(const struct pl_probes *probes, const char *name);
-void pl_ring_acknowledge(struct ring_buffer *ring, __u32 *pending);
+bool pl_ring_acknowledge(struct ring_buffer *ring, __u32 *pending);
 
 struct pl_counted pl_slot_read(const struct pl_scope_slot *slot, const struct pl_probes *probes);
 /* A claim stands if no probe was skipped before it was made. So take it, notice skips, and only

@@ -60,7 +60,7 @@ static void unlinked_files_are_proven_whatever_holds_them(void **state)
 {
     struct site *site = *state;
     arm(site);
-    for (enum holder holder = 0; holder < HOLDER_COUNT; holder++) {
+    for (enum holder holder = HOLD_BY_MAPPING; holder < HOLDER_COUNT; holder++) {
         pid_t hider = site_spawn(site, hide_files, &holder);
         AWAIT(site, pl_group_read(site->group).bytes >= 2 * LIMIT);
         assert_int_equal(site_usage(site).unlinked_bytes, 2 * LIMIT);
@@ -69,6 +69,28 @@ static void unlinked_files_are_proven_whatever_holds_them(void **state)
         AWAIT(site, pl_group_read(site->group).possible_bytes < MIB);
         assert_in_range(pl_group_read(site->group).bytes, 0, MIB);
     }
+}
+
+static int write_temporary_files(void *count)
+{
+    for (int i = 0; i < *(int *)count; i++) {
+        int fd = open_file("temporary");
+        assert_ok(unlink("temporary"));
+        assert_true(dup(fd) > 0);
+        append(fd, LIMIT / 8);
+    }
+    return 0;
+}
+
+static void unlinked_files_that_the_writer_has_open_meet_the_fence(void **state)
+{
+    struct site *site = *state;
+    arm(site);
+    site_pause_meter(site);
+    assert_int_equal(run(site, write_temporary_files, &(int){ 7 }), 0);
+    assert_int_equal(run(site, write_temporary_files, &(int){ 20 }), KILLED);
+    site_resume_meter(site);
+    assert_true(pl_group_read(site->group).fired_unlinked_bytes > LIMIT - MIB);
 }
 
 static int append_by_aio(void *unused)
@@ -107,6 +129,32 @@ static void growth_after_a_departure_is_certain_without_a_rescan(void **state)
     assert_int_equal(run(site, move_a_tree_out_and_write, &(int64_t){ 15 * MIB }), 0);
     assert_int_equal(run(site, move_a_tree_out_and_write, &(int64_t){ 15 * MIB }), KILLED);
     assert_in_range(measure_truth(site, NULL, 0).bytes, LIMIT, LIMIT + MIB);
+}
+
+static int publish_links_and_write(void *unused)
+{
+    assert_ok(mkdir("../outside", 0755));
+    assert_ok(rename("stage", "../outside/published"));
+    make_file("written", 1);
+    assert_ok(unlink("idle") | unlink("written"));
+    make_file("next", 15 * MIB);
+    return 0;
+}
+
+static void a_file_whose_other_name_left_with_a_directory_goes_with_its_last(void **state)
+{
+    struct site *site = *state;
+    site->spec.sealed = false;
+    arm(site);
+    assert_ok(mkdir("stage", 0755));
+    make_file("stage/idle", 8 * MIB);
+    make_file("stage/written", 8 * MIB);
+    assert_ok(link("stage/idle", "idle") | link("stage/written", "written"));
+
+    site_pause_meter(site);
+    assert_int_equal(run(site, publish_links_and_write, NULL), 0);
+    site_resume_meter(site);
+    assert_exact(site, "the rescan");
 }
 
 static void a_departure_parts_the_bounds_until_a_rescan_joins_them(void **state)
@@ -171,6 +219,9 @@ int main(void)
         TEST_ON_BOTH(a_file_that_only_finished_io_holds_is_not_charged),
         TEST_ON(unlinked_files_are_proven_whatever_holds_them, EXT4),
         TEST_THROUGH_OVERLAY_ON(unlinked_files_are_proven_whatever_holds_them, XFS),
+        TEST_ON(unlinked_files_that_the_writer_has_open_meet_the_fence, XFS),
+        TEST_THROUGH_OVERLAY_ON(unlinked_files_that_the_writer_has_open_meet_the_fence, EXT4),
+        TEST_ON_BOTH(a_file_whose_other_name_left_with_a_directory_goes_with_its_last),
         TEST_ON_BOTH(asynchronous_appends_meet_the_fence),
         TEST_ON_BOTH(growth_after_a_departure_is_certain_without_a_rescan),
         TEST_ON(a_departure_parts_the_bounds_until_a_rescan_joins_them, EXT4),

@@ -59,6 +59,24 @@ static void a_tenant_past_its_share_is_demoted_alone(void **state)
     overflow_and_check_the_neighbour(site);
 }
 
+static void a_thinned_tenants_small_files_stay_possible(void **state)
+{
+    struct site *site = *state;
+    site->options.max_tenant_inodes = 300;
+    make_files("", 600, 16 * PL_KIB);
+    site_track(site);
+    site_await(site, PL_SCOPE_WALKED);
+    AWAIT(site, pl_meter_health(site->meter).map_entries < 200);
+    site_refresh(site);
+
+    site_pause_meter(site);
+    int fd = hold(open_file("large"));
+    assert_ok(fallocate(fd, 0, 0, 5 * MIB));
+    struct pl_bounds bounds = pl_scope_bounds(site->scope, false);
+    site_resume_meter(site);
+    assert_true(bounds.possible.bytes >= 600 * 16 * PL_KIB + 5 * MIB);
+}
+
 static void a_full_map_demotes_its_largest_tenant_alone(void **state)
 {
     struct site *site = *state;
@@ -322,6 +340,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_ON(probes_stay_within_the_verifiers_budget, XFS),
         TEST_ON(a_tenant_past_its_share_is_demoted_alone, EXT4),
+        TEST_ON(a_thinned_tenants_small_files_stay_possible, EXT4),
         TEST_ON(a_full_map_demotes_its_largest_tenant_alone, EXT4),
         TEST_ON(a_preallocated_map_counts_the_same, EXT4),
         TEST_ON(a_callback_may_free_a_tenant_that_has_no_scopes, TMPFS),

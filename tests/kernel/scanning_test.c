@@ -211,6 +211,70 @@ static void files_that_move_ahead_of_a_walk_count_once(void **state)
     }
 }
 
+static struct pl_du *start_walk(struct site *site, struct pl_known_files *known,
+                                const struct pl_deleted_files *deleted)
+{
+    struct pl_du *du;
+    assert_ok(usleep(20000));
+    struct pl_du_options options = { &site->spec, .started_ns = pl_du_clock_ns() };
+    assert_ok(pl_du_new(&options, known, deleted, &du));
+    for (int round = 0; round < PL_DU_ROUNDS; round++)
+        pl_du_read_known(du, round);
+    return du;
+}
+
+static int64_t finish_walk(struct pl_du *du, struct pl_known_files *known)
+{
+    while (!pl_du_step(du))
+        continue;
+    struct pl_proven sum = pl_du_result(du);
+    pl_du_hand_over(du, known);
+    pl_du_free(du);
+    return sum.linked_bytes + sum.unlinked_bytes;
+}
+
+static void a_walk_does_not_count_both_sides_of_a_swap(void **state)
+{
+    struct site *site = *state;
+    struct pl_known_files known = { 0 };
+    struct pl_deleted_files none = { 0 };
+    site->spec.sealed = false;
+    assert_ok(mkdir("current", 0755) | mkdir("../staged", 0755));
+    make_file("current/old", 4 * MIB);
+    make_file("../staged/new", 5 * MIB);
+    finish_walk(start_walk(site, &known, &none), &known);
+
+    struct pl_du *du = start_walk(site, &known, &none);
+    assert_ok(shell(
+        "sleep 0.02 && mv current ../retired && mv ../staged current && touch current/ready"));
+    assert_int_equal(finish_walk(du, &known) / MIB, 4);
+    assert_int_equal(finish_walk(start_walk(site, &known, &none), &known) / MIB, 5);
+    pl_known_files_done(&known);
+}
+
+/* ext4 hands the descriptor's number and the inode's to the next file at once. */
+static void a_walk_does_not_take_an_outsider_for_a_deleted_file(void **state)
+{
+    struct site *site = *state;
+    struct pl_proc_search *search;
+    struct pl_deleted_files deleted;
+    struct pl_known_files known = { 0 };
+    int fd = open_file("inside");
+    append(fd, MIB);
+    assert_ok(unlink("inside") | pl_proc_search_new(&search));
+    AWAIT(site, pl_proc_search_poll(search, &deleted, &(int64_t){ 0 }));
+    assert_int_equal(finish_walk(start_walk(site, &known, &deleted), &known) / MIB, 1);
+
+    assert_ok(close(fd));
+    assert_int_equal(hold(open_file("../outside")), fd);
+    append(fd, 8 * MIB);
+    assert_ok(unlink("../outside"));
+    assert_int_equal(finish_walk(start_walk(site, &known, &deleted), &known) / MIB, 0);
+    pl_known_files_done(&known);
+    pl_deleted_files_done(&deleted);
+    pl_proc_search_free(search);
+}
+
 #define SHUFFLED_FILES SCALED(100, 30)
 #define SHUFFLED_BYTES (128 * PL_KIB)
 
@@ -288,6 +352,8 @@ int main(void)
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, BTRFS),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, TMPFS),
         TEST_ON(a_survey_finds_a_file_that_is_held_through_the_pods_own_overlay, EXT4),
+        TEST_ON(a_walk_does_not_count_both_sides_of_a_swap, EXT4),
+        TEST_ON(a_walk_does_not_take_an_outsider_for_a_deleted_file, EXT4),
         TEST_ON(space_that_moves_during_a_walk_counts_once, TMPFS),
         TEST_ON(files_that_move_ahead_of_a_walk_count_once, BTRFS),
     };

@@ -366,7 +366,8 @@ struct pl_usage site_usage(const struct site *site)
 bool site_has_skipped_probes(const struct site *site)
 {
     pl_probes_notice_skips(&site->meter->probes);
-    return site->meter->probes.globals->node.skipped_runs > site->earlier_skips;
+    return site->meter->probes.maps_owner &&
+           site->meter->probes.globals->node.skipped_runs > site->earlier_skips;
 }
 
 pid_t site_spawn(struct site *site, int (*work)(void *context), void *context)

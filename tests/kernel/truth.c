@@ -146,6 +146,9 @@ void assert_true_count(struct site *site, const char *after, const pid_t *holder
         if (usage.bytes == truth.bytes && usage.unlinked_bytes == truth.unlinked_bytes &&
             usage.inodes == truth.inodes)
             return;
+        /* The rescan that follows a skip is in no hurry. */
+        if (looks == 2 && site_has_skipped_probes(site))
+            site_refresh(site);
         if (looks < 3 || pl_monotonic_ns() < deadline_ns)
             continue;
         walk_site(site, holders, holder_count, true);

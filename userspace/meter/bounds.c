@@ -12,7 +12,8 @@ static struct pl_amount sum_of(struct pl_amount a, struct pl_amount b)
     return (struct pl_amount){ a.bytes + b.bytes, a.inodes + b.inodes };
 }
 
-/* The probes of a walked scope, if it has any, know only its large files. */
+/* The probes of a walked scope, if it has any, know only its large files. They carry the rest as
+ * unexplained. */
 static struct pl_bounds of_walked(const struct pl_counted *counted, const struct pl_proven *proven,
                                   bool linked_only)
 {
@@ -23,8 +24,8 @@ static struct pl_bounds of_walked(const struct pl_counted *counted, const struct
     bounds.shown = larger(bounds.proven, counted->certain);
     bounds.possible = larger(sum_of(bounds.proven, proven->in_doubt), bounds.shown);
     bounds.possible.bytes =
-        pl_max(bounds.possible.bytes,
-               counted->certain.bytes + (linked_only ? 0 : counted->unlinked_bytes));
+        pl_max(bounds.possible.bytes, counted->certain.bytes + counted->unexplained_bytes +
+                                          (linked_only ? 0 : counted->unlinked_bytes));
     return bounds;
 }
 

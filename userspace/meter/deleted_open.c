@@ -269,6 +269,19 @@ void pl_proc_search_free(struct pl_proc_search *search)
     free(search);
 }
 
+int pl_deleted_file_open(const struct pl_deleted_file *file)
+{
+    char link[sizeof("/proc/self/fd/2147483647")], path[PATH_MAX];
+    PL_AUTO(pl_closep) int fd = open(file->handle, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, path, sizeof(path) - 1);
+    path[length < 0 ? 0 : length] = '\0';
+    return pl_text_equal(pl_text_after(path, file->path), DELETED) ? pl_move_fd(&fd) : -ESTALE;
+}
+
 bool pl_deleted_file_was_in(const struct pl_deleted_file *file, const struct pl_scope_spec *spec,
                             uint32_t scope_id, struct pl_file_id root)
 {

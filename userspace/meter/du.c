@@ -22,10 +22,10 @@
 #define TMPFS_ROOT_INODE 1
 
 struct pl_known_file {
-    char *path; /* below the root; for an unlinked file, its link in /proc */
+    char *path; /* below the root */
     struct pl_file_id id;
     int64_t bytes;
-    bool unlinked;
+    const struct pl_deleted_file *deleted; /* in place of a path */
     bool is_read; /* at the start of this walk; if not, `bytes` is from the last */
     bool is_met;
 };
@@ -37,7 +37,8 @@ struct pl_du {
     struct statx root;
     bool may_be_xfs;
     int64_t exactly_started_ns;
-    size_t passed_depth; /* if not 0, that of a directory whose tree is passed over */
+    size_t passed_depth;  /* if not 0, that of a directory whose tree is passed over */
+    size_t doubted_depth; /* the same, for a tree that may have come in since the start */
     struct pl_file_set seen;
     struct pl_known_files known; /* sorted by id once they have been read */
     struct pl_known_files next;
@@ -51,6 +52,7 @@ void pl_known_files_done(struct pl_known_files *files)
     for (size_t i = 0; i < files->count; i++)
         free(files->items[i].path);
     free(files->items);
+    pl_file_set_done(&files->directories);
     *files = (struct pl_known_files){ 0 };
 }
 
@@ -96,8 +98,8 @@ static struct pl_file_size size_of(const struct pl_du *du, int path_fd, const st
 
 static int open_known(const struct pl_du *du, const struct pl_known_file *file)
 {
-    if (file->unlinked)
-        return open(file->path, O_PATH | O_CLOEXEC);
+    if (file->deleted)
+        return pl_deleted_file_open(file->deleted);
     return *file->path ? pl_open_beneath(du->root_fd, file->path, O_PATH) : dup(du->root_fd);
 }
 
@@ -106,7 +108,8 @@ static int open_known(const struct pl_du *du, const struct pl_known_file *file)
 /* Owns the file's path. */
 static void add_known(struct pl_known_files *files, struct pl_known_file file)
 {
-    struct pl_known_file *place = file.path ? PL_APPEND(files->items, files->count) : NULL;
+    struct pl_known_file *place =
+        file.path || file.deleted ? PL_APPEND(files->items, files->count) : NULL;
     if (place)
         *place = file;
     else
@@ -119,8 +122,8 @@ static void read_known(struct pl_du *du, struct pl_known_file *file, bool is_fir
     struct statx status;
     PL_AUTO(pl_closep) int fd = open_known(du, file);
     bool is_there = fd >= 0 && pl_file_status(fd, "", &status) == 0 && !S_ISDIR(status.stx_mode) &&
-                    (status.stx_nlink == 0) == file->unlinked &&
-                    ((is_first && !file->unlinked) || is_same(pl_file_id_of(&status), file->id));
+                    (status.stx_nlink == 0) == (file->deleted != NULL) &&
+                    ((is_first && !file->deleted) || is_same(pl_file_id_of(&status), file->id));
     if (!is_there) {
         file->is_read = false;
         return;
@@ -204,8 +207,8 @@ static void offer(const struct pl_du *du, struct pl_survey_file file)
 
 static void add_deleted(struct pl_du *du, const struct pl_deleted_file *deleted)
 {
-    struct pl_known_file file = { strdup(deleted->handle), deleted->id, .unlinked = true };
-    if (du->options.largest && file.path) {
+    struct pl_known_file file = { .id = deleted->id, .deleted = deleted };
+    if (du->options.largest) {
         read_known(du, &file, true);
         offer(du, (struct pl_survey_file){ NULL, strdup(deleted->path), file.bytes, true,
                                            deleted->holder });
@@ -273,16 +276,20 @@ void pl_du_free(struct pl_du *du)
 
 static void count(struct pl_du *du, int64_t bytes, bool is_certain)
 {
+    is_certain &= !du->doubted_depth;
     *(is_certain ? &du->sum.linked_bytes : &du->sum.in_doubt.bytes) += bytes;
     *(is_certain ? &du->sum.inodes : &du->sum.in_doubt.inodes) += 1;
     du->met_strangers |= !is_certain;
 }
 
-/* A rename changes a directory's ctime alone, and none of its files'. */
+/* A rename changes a directory's ctime, and none of its files'. If its mtime has changed too, it
+ * may only have gained a file, which is believed of one that the last walk saw. */
 static bool may_have_moved_in(const struct pl_du *du, const struct statx *status)
 {
-    return !du->options.spec->sealed && is_since(status->stx_ctime, du->exactly_started_ns) &&
-           memcmp(&status->stx_ctime, &status->stx_mtime, sizeof(status->stx_ctime)) != 0;
+    if (du->options.spec->sealed || !is_since(status->stx_ctime, du->options.started_ns))
+        return false;
+    return memcmp(&status->stx_ctime, &status->stx_mtime, sizeof(status->stx_ctime)) != 0 ||
+           !pl_file_set_has(&du->known.directories, pl_file_id_of(status));
 }
 
 static void count_directory(struct pl_du *du, const struct pl_walk_step *step)
@@ -290,16 +297,15 @@ static void count_directory(struct pl_du *du, const struct pl_walk_step *step)
     struct statx status;
     if (du->options.spec->flat || pl_file_status(step->fd, "", &status) < 0)
         return;
-    if (!pl_file_set_add(&du->seen, pl_file_id_of(&status))) {
+    if (!pl_file_set_add(&du->next.directories, pl_file_id_of(&status))) {
         du->passed_depth = step->depth;
         return;
     }
+    if (!du->doubted_depth && may_have_moved_in(du, &status))
+        du->doubted_depth = step->depth;
     bool is_new =
         status.stx_mask & STATX_BTIME && is_since(status.stx_btime, du->exactly_started_ns);
-    bool has_moved = step->depth > 0 && may_have_moved_in(du, &status);
-    if (has_moved)
-        du->passed_depth = step->depth;
-    count(du, pl_file_allocated_bytes(&status), !is_new && !has_moved);
+    count(du, pl_file_allocated_bytes(&status), !is_new);
 }
 
 /* Its status is taken again after its extents, so that a change in between shows in its ctime. */
@@ -368,6 +374,8 @@ bool pl_du_step(struct pl_du *du)
         if (du->passed_depth && parent_depth >= du->passed_depth)
             continue;
         du->passed_depth = 0;
+        if (parent_depth < du->doubted_depth)
+            du->doubted_depth = 0;
         if (step.event == PL_WALK_FILE)
             count_file(du, &step);
         else
@@ -383,7 +391,7 @@ struct pl_proven pl_du_result(const struct pl_du *du)
         const struct pl_known_file *file = &du->known.items[i];
         if (!file->is_read)
             continue;
-        *(file->unlinked ? &sum.unlinked_bytes : &sum.linked_bytes) += file->bytes;
+        *(file->deleted ? &sum.unlinked_bytes : &sum.linked_bytes) += file->bytes;
         sum.inodes++;
     }
     return sum;
@@ -394,6 +402,8 @@ bool pl_du_hand_over(struct pl_du *du, struct pl_known_files *ret)
     pl_known_files_done(ret);
     *ret = du->next;
     du->next = (struct pl_known_files){ 0 };
+    if (du->options.spec->sealed)
+        pl_file_set_done(&ret->directories);
     return du->met_strangers;
 }
 

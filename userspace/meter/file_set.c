@@ -22,6 +22,11 @@ bool pl_file_set_add(struct pl_file_set *set, struct pl_file_id id)
     return false;
 }
 
+bool pl_file_set_has(const struct pl_file_set *set, struct pl_file_id id)
+{
+    return tfind(&id, &set->tree, compare) != NULL;
+}
+
 void pl_file_set_done(struct pl_file_set *set)
 {
     tdestroy(PL_MOVE(set->tree), free);

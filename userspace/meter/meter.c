@@ -64,10 +64,11 @@ struct ring_buffer *pl_ring_new(const struct pl_probes *probes, const char *name
     return ring_buffer__new(pl_probes_map_fd(probes, name), ignore_record, NULL, NULL);
 }
 
-void pl_ring_acknowledge(struct ring_buffer *ring, __u32 *pending)
+/* A probe sets the flag before it writes its record, so either can be found without the other. */
+bool pl_ring_acknowledge(struct ring_buffer *ring, __u32 *pending)
 {
-    ring_buffer__consume(ring);
-    __atomic_store_n(pending, 0, __ATOMIC_SEQ_CST);
+    int records = ring_buffer__consume(ring);
+    return __atomic_exchange_n(pending, 0, __ATOMIC_SEQ_CST) || records > 0;
 }
 
 int pl_thread_start(struct pl_thread *thread, void *(*run)(void *), void *argument)
@@ -171,8 +172,8 @@ void pl_meter_dispatch(struct pl_meter *meter)
 {
     eventfd_t ignored;
     eventfd_read(meter->news_fd, &ignored);
-    if (meter->wakeups && PL_ONCE(meter->probes.globals->node.wake_pending)) {
-        pl_ring_acknowledge(meter->wakeups, &meter->probes.globals->node.wake_pending);
+    if (meter->wakeups &&
+        pl_ring_acknowledge(meter->wakeups, &meter->probes.globals->node.wake_pending)) {
         PL_METER_LOCKED(meter);
         pl_worker_nudge(meter);
     }

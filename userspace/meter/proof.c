@@ -134,7 +134,8 @@ static void begin(struct pl_proof *proof)
 
 static struct pl_proven prove_by_probes(const struct pl_proof *proof, const struct subject *subject)
 {
-    struct pl_proven proven = { subject->linked.bytes, 0, subject->linked.inodes, { 0, 0 } };
+    struct pl_proven proven = { .linked_bytes = subject->linked.bytes,
+                                .inodes = subject->linked.inodes };
     struct pl_look again[PL_BATCH_MAX];
 
     for (size_t first = 0; first < subject->unlinked_count; first += PL_BATCH_MAX) {
@@ -172,6 +173,7 @@ static void conclude(struct pl_proof *proof, struct subject *subject)
         subject->proven = walked;
     else
         subject->proven.inodes = pl_max(subject->proven.inodes, walked.inodes);
+    subject->proven.counted_bytes = subject->linked.bytes;
     pl_du_free(PL_MOVE(subject->du));
 }
 

@@ -125,7 +125,7 @@ void pl_scope_demote(struct pl_scope *scope, const char *why)
 
     /* Until the first walk ends, the last count stands. */
     struct pl_amount certain = pl_scope_bounds(scope, true).certain_now;
-    scope->proven = (struct pl_proven){ certain.bytes, 0, certain.inodes, { 0, 0 } };
+    scope->proven = (struct pl_proven){ .linked_bytes = certain.bytes, .inodes = certain.inodes };
     scope->proven_ns = 0;
     scope->why_walked = why;
     pl_scope_slot(scope)->thinned = true;
@@ -220,6 +220,13 @@ struct pl_bounds pl_scope_bounds(const struct pl_scope *scope, bool linked_only)
 
 void pl_scope_set_proven(struct pl_scope *scope, const struct pl_proven *proven)
 {
+    if (scope->why_walked && pl_scope_is_counted(scope)) {
+        int64_t bytes =
+            pl_max(0, proven->linked_bytes + proven->in_doubt.bytes - proven->counted_bytes);
+        __atomic_fetch_add(&pl_scope_slot(scope)->unexplained_bytes, bytes - scope->thinned_bytes,
+                           __ATOMIC_SEQ_CST);
+        scope->thinned_bytes = bytes;
+    }
     scope->proven = *proven;
     scope->proven_ns = pl_monotonic_ns();
     scope->peak.bytes = pl_max(scope->peak.bytes, proven->linked_bytes + proven->unlinked_bytes);

@@ -83,6 +83,8 @@ static bool proof_is_due(const struct pl_tenant *tenant, const struct outlook *o
     const struct pl_progress *last = &tenant->proof_progress;
     if (tenant->proving_again || (last->wanted > last->finished && outlook->is_scanned))
         return true;
+    if (outlook->is_walked && outlook->is_in_doubt && !tenant->was_in_doubt)
+        return true;
     if (outlook->is_walked)
         return pl_round_is_due(round, last->finished_ns + rest_before_walk_ns(tenant, round));
     if (outlook->doubt_digest != tenant->proven_doubt)
@@ -123,6 +125,7 @@ static void tend_proof(struct pl_tenant *tenant, const struct outlook *outlook,
             pl_progress_start(progress, outlook->is_scanned ? tenant->meter->last_ticket
                                                             : progress->finished);
         tenant->proven_doubt = outlook->doubt_digest;
+        tenant->was_in_doubt = outlook->is_in_doubt;
         tenant->proof_resumes_ns = 0;
     }
     if (!pl_round_is_due(round, tenant->proof_resumes_ns))
