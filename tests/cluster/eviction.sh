@@ -110,17 +110,17 @@ cause_of() {
 # assert_evicted POD CAUSE: by the agent, and leaving nothing behind. Sets $record.
 assert_evicted() {
     assert_ended "$1" ".cause == \"$2\""
-    assert_json "$(events "$1" Evicted)" 'map(.reportingController) == ["plimsoll.dev/plimsoll"]'
 }
 
-# assert_ended POD JQ_TEST: the same, where the kubelet may evict it too, as it measures logs afresh
-# at each check. The test is of the record.
+# assert_ended POD JQ_TEST: the same, with a test of the record. On a starved machine the kubelet
+# may evict the pod too, so its Event is let be.
 assert_ended() {
     wait_until agents_record "$1"
     wait_until is_cleaned_up "$(uid_of "$1")"
     wait_until prints Failed pod_field "$1" .status.phase
     record=$(agents_record "$1")
     assert_json "$record" ".outcome == \"evicted\" and $2"
+    assert_equal "$(wc -l <<<"$record")" 1 "the agent's Events"
     assert_equal "$(cause_of "$1")" "$(jq -r .message <<<"$record")"
 }
 
