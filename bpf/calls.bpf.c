@@ -62,8 +62,11 @@ __noinline int settle_one(__u32 index)
     struct pl_scope_slot *scope = live_scope(entry);
     if (!scope || scope->filesystem != globals.batch.filesystem)
         return 0;
+    /* A skipped probe can leave the entry of an inode that has been freed. */
+    __u32 generation = PL_ONCE(entry->generation);
+    order_loads();
     if (!is_cached(entry, &look->key))
-        return entry->charge.unlinked ? ledger_forget(&look->key) : 0;
+        return entry->charge.unlinked ? ledger_forget_generation(&look->key, generation) : 0;
 
     struct reading reading = { 0 };
     measure(entry, &reading);
@@ -102,9 +105,12 @@ __noinline int sweep_one(__u32 index)
     struct pl_inode_key *key = &globals.batch.keys[index];
     struct pl_inode_entry *entry = entry_at(key);
     struct pl_scope_slot *scope = live_scope(entry);
+    __u32 generation = entry ? PL_ONCE(entry->generation) : 0;
+    order_loads();
     if (!entry || (scope && entry->charge.epoch == scope->epoch && !globals.batch.thinning))
         return 0;
-    return scope && keep_unlinked(entry, scope, key) ? 0 : ledger_forget(key);
+    return scope && keep_unlinked(entry, scope, key) ? 0
+                                                     : ledger_forget_generation(key, generation);
 }
 
 SEC("raw_tp")

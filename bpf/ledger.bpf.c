@@ -180,23 +180,23 @@ __noinline int ledger_post(struct pl_inode_entry *entry, struct reading *reading
 }
 
 __noinline int ledger_try_flags(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
-                                __u64 mask, __u64 bits)
+                                __u64 mask, __u64 bits, __u64 generation)
 {
     if (!entry || !scope)
         return -ENOENT;
     union pl_charge from = { PL_ONCE(entry->charge.word) };
     union pl_charge to = { (from.word & ~mask) | (bits & mask) };
     order_loads();
-    if (from.retired)
+    if (from.retired || (generation != ANY_GENERATION && entry->generation != generation))
         return -ENOENT;
     return to.word == from.word || swap(entry, scope, from, to, era_of(scope)) ? 0 : -EAGAIN;
 }
 
 static __always_inline bool set_flags(struct pl_inode_entry *entry, struct pl_scope_slot *scope,
-                                      __u64 mask, __u64 bits)
+                                      __u64 mask, __u64 bits, __u64 generation)
 {
     for (int attempt = 0; attempt < SWAP_ATTEMPTS; attempt++) {
-        int r = ledger_try_flags(entry, scope, mask, bits);
+        int r = ledger_try_flags(entry, scope, mask, bits, generation);
         if (r != -EAGAIN)
             return r == 0;
     }
@@ -208,10 +208,10 @@ static __always_inline bool set_flags(struct pl_inode_entry *entry, struct pl_sc
 __noinline int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits)
 {
     struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
-    return scope && set_flags(entry, scope, mask, bits);
+    return scope && set_flags(entry, scope, mask, bits, ANY_GENERATION);
 }
 
-__noinline int ledger_forget(const struct pl_inode_key *inode_key)
+__noinline int ledger_forget_generation(const struct pl_inode_key *inode_key, __u64 generation)
 {
     if (!inode_key)
         return 0;
@@ -219,8 +219,8 @@ __noinline int ledger_forget(const struct pl_inode_key *inode_key)
     struct pl_inode_entry *entry = bpf_map_lookup_elem(&inodes, &key);
     struct pl_scope_slot *scope = entry ? scope_slot(entry->scope) : NULL;
     __u64 retired = CHARGE_BITS(.retired = 1);
-    if (!scope ||
-        !set_flags(entry, scope, retired | CHARGE_BITS(.kib = PL_CHARGE_KIB_MAX), retired))
+    if (!scope || !set_flags(entry, scope, retired | CHARGE_BITS(.kib = PL_CHARGE_KIB_MAX), retired,
+                             generation))
         return 0;
 
     set_unexplained(entry, scope, 0);

@@ -114,7 +114,15 @@ int ledger_post(struct pl_inode_entry *entry, struct reading *reading);
 int ledger_try_insert(const struct facts *facts, __u32 scope_id, __u64 charge);
 /* Gives the bits of `mask` in the entry's charge the values that they have in `bits`. */
 int ledger_set_flags(struct pl_inode_entry *entry, __u64 mask, __u64 bits);
-int ledger_forget(const struct pl_inode_key *inode_key);
+
+#define ANY_GENERATION (~0ULL)
+/* For a caller that does not hold the inode, whose number may be another's by now. */
+int ledger_forget_generation(const struct pl_inode_key *inode_key, __u64 generation);
+
+static __always_inline int ledger_forget(const struct pl_inode_key *inode_key)
+{
+    return ledger_forget_generation(inode_key, ANY_GENERATION);
+}
 
 /* Another task may have inserted this very inode first; anything else under its key is left over,
  * and is replaced. The new entry is empty until its first post. */
