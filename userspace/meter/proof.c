@@ -3,7 +3,6 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "base/array.h"
 #include "meter/calls.h"
 #include "meter/state.h"
 
@@ -25,13 +24,13 @@ struct subject {
 
 struct pl_proof {
     struct pl_meter *meter;
-    struct subject *subjects;
     size_t count;
     size_t walked_count;
     bool is_in_doubt;
     int64_t started_ns; /* 0 until the first step */
     bool waits_for_grace;
     bool could_prove_more;
+    struct subject subjects[];
 };
 
 /* A walk settles what a scan cannot: XFS's blocks, and a tree that is never left in peace. */
@@ -45,20 +44,19 @@ static bool needs_walk(const struct pl_scope *scope, bool is_in_doubt)
 
 int pl_proof_new(struct pl_tenant *tenant, bool is_in_doubt, struct pl_proof **ret)
 {
-    struct pl_proof *proof = malloc(sizeof(*proof));
+    struct pl_scope *scope;
+    size_t count;
+    DL_COUNT(tenant->scopes, scope, count);
+    struct pl_proof *proof = calloc(1, sizeof(*proof) + count * sizeof(*proof->subjects));
     if (!proof)
         return -ENOMEM;
-    *proof = (struct pl_proof){ .meter = tenant->meter, .is_in_doubt = is_in_doubt };
+    proof->meter = tenant->meter;
+    proof->is_in_doubt = is_in_doubt;
 
-    struct pl_scope *scope;
     DL_FOREACH (tenant->scopes, scope) {
         if (scope->released || scope->whole_tmpfs)
             continue;
-        struct subject *subject = PL_APPEND(proof->subjects, proof->count);
-        if (!subject) {
-            pl_proof_free(proof);
-            return -ENOMEM;
-        }
+        struct subject *subject = &proof->subjects[proof->count++];
         subject->scope = scope;
         subject->slot = pl_scope_is_counted(scope) ? pl_scope_slot(scope) : NULL;
         subject->is_walked = needs_walk(scope, is_in_doubt);
@@ -76,7 +74,6 @@ void pl_proof_free(struct pl_proof *proof)
         pl_du_free(proof->subjects[i].du);
         free(proof->subjects[i].unlinked);
     }
-    free(proof->subjects);
     free(proof);
 }
 
