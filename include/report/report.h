@@ -166,3 +166,8 @@ static inline int64_t pl_report_promise(unsigned roles, int64_t request_bytes,
         bytes += request_bytes - empty_dir_limit_bytes;
     return bytes;
 }
+
+/* What placement should leave free. Where the kubelet's thresholds are unknown, its defaults are
+ * the safer guess. Nothing may be evicted on these. */
+int64_t pl_report_margin_bytes(const struct pl_report_filesystem *filesystem);
+int64_t pl_report_margin_inodes(const struct pl_report_filesystem *filesystem);

@@ -18,10 +18,10 @@ static double disk_margin(const struct pl_report_filesystem *fs, int64_t deletab
     double freed_bytes = (double)pl_min(deletable_bytes, pl_max(0, used_bytes - fs->pod_bytes));
     double freed_inodes =
         (double)(fs->inodes - fs->inodes_free) * freed_bytes / (double)pl_max(1, used_bytes);
-    return fmin(
-        percent((double)(fs->available_bytes - fs->threshold_bytes) + freed_bytes,
-                fs->capacity_bytes),
-        percent((double)(fs->inodes_free - fs->threshold_inodes) + freed_inodes, fs->inodes));
+    return fmin(percent((double)(fs->available_bytes - pl_report_margin_bytes(fs)) + freed_bytes,
+                        fs->capacity_bytes),
+                percent((double)(fs->inodes_free - pl_report_margin_inodes(fs)) + freed_inodes,
+                        fs->inodes));
 }
 
 /* A disk that holds only logs is one that the kubelet does not evict for. */

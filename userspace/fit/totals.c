@@ -23,15 +23,15 @@ const struct pl_report *pl_fit_own_report(const struct pl_fit_node *node)
 static struct pl_fit_disk measured_disk(const struct pl_report_filesystem *filesystem,
                                         unsigned roles)
 {
-    int64_t free_bytes = filesystem->available_bytes - filesystem->threshold_bytes;
+    int64_t free_bytes = filesystem->available_bytes - pl_report_margin_bytes(filesystem);
     int64_t withheld_bytes = pl_amount_clamp((pl_amount)free_bytes - filesystem->headroom_bytes);
     return (struct pl_fit_disk){
         .roles = roles,
-        .size_bytes = filesystem->capacity_bytes - filesystem->threshold_bytes,
+        .size_bytes = filesystem->capacity_bytes - pl_report_margin_bytes(filesystem),
         .free_bytes = free_bytes,
         .promised_bytes = pl_max(filesystem->promised_bytes, withheld_bytes),
         .inodes = filesystem->inodes,
-        .headroom_inodes = pl_min(filesystem->inodes_free - filesystem->threshold_inodes,
+        .headroom_inodes = pl_min(filesystem->inodes_free - pl_report_margin_inodes(filesystem),
                                   filesystem->headroom_inodes),
     };
 }

@@ -5,6 +5,10 @@
 #include "base/array.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "node/thresholds.h"
+
+#define KUBELET_DEFAULT_BYTES_PERCENT 15
+#define KUBELET_DEFAULT_INODES_PERCENT 5
 
 void pl_report_drop_details(struct pl_report *report)
 {
@@ -59,6 +63,20 @@ void pl_report_derive_headroom(struct pl_report_filesystem *fs)
     fs->headroom_bytes =
         pl_add_saturating(fs->available_bytes - fs->threshold_bytes, -fs->promised_bytes);
     fs->headroom_inodes = fs->inodes_free - fs->threshold_inodes;
+}
+
+int64_t pl_report_margin_bytes(const struct pl_report_filesystem *filesystem)
+{
+    if (!pl_text_equal(filesystem->threshold_source, PL_THRESHOLD_UNKNOWN))
+        return filesystem->threshold_bytes;
+    return filesystem->capacity_bytes / 100 * KUBELET_DEFAULT_BYTES_PERCENT;
+}
+
+int64_t pl_report_margin_inodes(const struct pl_report_filesystem *filesystem)
+{
+    if (!pl_text_equal(filesystem->threshold_source, PL_THRESHOLD_UNKNOWN))
+        return filesystem->threshold_inodes;
+    return filesystem->inodes / 100 * KUBELET_DEFAULT_INODES_PERCENT;
 }
 
 void pl_report_derive_free_slots(struct pl_report_driver *driver)

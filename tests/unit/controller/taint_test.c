@@ -65,6 +65,10 @@ static void taints_by_the_margin_of_the_scarcest_disk(void **state)
         { "", DISK("nodefs, imagefs", "900", "inodes: 1000, inodesFree: 49"), "a" },
         { "", DISK("nodefs", "900", "") "," DISK("imagefs", "160", ""), "a" },
         { "", ONE_DISK("900") "," DISK("logs", "0", ""), "" },
+        { "",
+          "{roles: [nodefs], capacityBytes: 1000, evictionThreshold: {source: unknown}, "
+          "availableBytes: 199}",
+          "a" },
         /* Images that can be deleted are free space, on the disk that they are on. */
         { IMAGE("50"), ONE_DISK("150"), "" },
         { IMAGE("49"), ONE_DISK("150"), "a" },
