@@ -47,6 +47,7 @@ enum pl_request {
     PL_REQUEST_CONDITION, /* write the cause, and any wait, on the pod */
     PL_REQUEST_DEADLINE,  /* have the kubelet stop it and then report it Failed */
     PL_REQUEST_UNREADY,   /* for the kubelet, whose last status is held back during a wait */
+    PL_REQUEST_RELEASE,   /* once it is Failed, have the kubelet remove its layers and logs */
     PL_REQUEST_EVICT,
     PL_REQUEST_DELETE,
     PL_REQUEST_COUNT,
@@ -91,7 +92,7 @@ struct pl_standing {
     bool has_owner;
     bool running;
     bool stopping; /* the kubelet has begun to stop it */
-    bool ready;    /* by its status: the pod, or any container */
+    bool ready;    /* by its status: the pod or any container is, or it has an address */
     bool ended;
     bool gone; /* from the API, by the watch */
     /* Its object shows that one of our requests took effect. */

@@ -90,6 +90,7 @@ struct pl_pod {
     enum pl_pod_phase phase;
     bool ready;
     bool has_ready_container;
+    bool has_address;
     bool failing; /* the kubelet is stopping its containers, and will then report it Failed */
     bool has_evicted_condition;
     bool evicted_by_api; /* by anyone's call of the Eviction API */

@@ -17,6 +17,7 @@ assert_waits() {
     wait_until is_cleaned_up "$(uid_of "$pod")"
     wait_until prints '["False",false]' pod_field "$pod" \
         '.status | [(.conditions[] | select(.type == "Ready").status), any(.containerStatuses[]; .ready)]'
+    wait_until prints null pod_field "$pod" .status.podIP
 }
 
 # The first pod goes at once, the second waits 40 s, and the third 80 s: so a fourth cannot start

@@ -21,13 +21,14 @@ test_empty_dir_with_a_child_writing() {
 }
 
 test_layer_with_pid_1_writing_and_restart_always() {
-    create_hog hog 'sleep 2; exec hog -p /progress/written /tmp/big 2000' \
+    create_hog hog 'sleep 2; exec hog -p /progress/written /tmp/layer-filler 2000' \
         'main |= limit("50Mi") | .spec.restartPolicy = "Always"'
     assert_evicted hog pod
     assert_fenced hog 50
     assert_equal "$(jq -r .message <<<"$record")" \
         'Pod ephemeral local storage usage exceeds the total limit of containers 50Mi. '
     assert_equal "$(starts hog)" 1
+    wait_until prints '' find /var/lib/containerd -name layer-filler
 }
 
 test_unlinked_file_and_restart_on_failure() {

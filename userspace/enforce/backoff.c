@@ -44,9 +44,12 @@ int64_t pl_backoff_due_ns(const struct pl_pod *pod)
 
 bool pl_statefulset_has_moved_on(const pl_json *set, const struct pl_pod *pod)
 {
+    /* With no partition, a rolling update remakes all but the highest old pod as they were. */
+    bool is_rolling = pl_json_string_is(set, "spec.updateStrategy.type", "RollingUpdate");
+    int64_t kept = is_rolling ? pl_json_integer_or(set, "status.currentReplicas", 0) - 1 : 0;
     int64_t first_to_update =
         pl_json_integer_or(set, "spec.ordinals.start", 0) +
-        pl_json_integer_or(set, "spec.updateStrategy.rollingUpdate.partition", 0);
+        pl_json_integer_or(set, "spec.updateStrategy.rollingUpdate.partition", kept);
 
     return pl_json_string(set, "status.updateRevision") &&
            !pl_json_string_is(set, "status.updateRevision",

@@ -210,6 +210,14 @@ static void request_failed(const struct turn *turn, bool refused)
         retry_later(turn, turn->event->retry_after_ns);
 }
 
+static void finish_release(const struct turn *turn)
+{
+    if (turn->event->type == PL_EVENT_ACCEPTED || turn->event->type == PL_EVENT_REFUSED)
+        enter(turn, PL_PHASE_DONE, 0);
+    else
+        enter(turn, PL_PHASE_ENDING, MAX_RETRY_NS);
+}
+
 static void await_answer(const struct turn *turn)
 {
     enum pl_eviction_event_type type = turn->event->type;
@@ -226,6 +234,8 @@ static void await_answer(const struct turn *turn)
         send_eviction(turn, turn->pod->wait_ns > 0);
     else if (turn->state->request == PL_REQUEST_UNREADY)
         enter(turn, PL_PHASE_ENDING, ENDING_POLL_NS);
+    else if (turn->state->request == PL_REQUEST_RELEASE)
+        finish_release(turn);
     else if (type == PL_EVENT_ACCEPTED)
         request_succeeded(turn);
     else
@@ -407,8 +417,11 @@ static void follow_end(const struct turn *turn)
     if (pod->wait_ns > 0 || turn->state->stop != PL_STOP_KILLING)
         turn->state->give_up_ns = turn->now_ns + KUBELET_END_DEADLINE_NS;
 
-    if (pod->ended || pod->gone) {
+    if (pod->gone) {
         enter(turn, PL_PHASE_DONE, 0);
+    } else if (pod->ended) {
+        if (turn->state->request != PL_REQUEST_RELEASE || is_due(turn))
+            send(turn, PL_REQUEST_RELEASE);
     } else if (turn->event->type == PL_EVENT_ROLLED_OUT) {
         send(turn, PL_REQUEST_CONDITION);
     } else if (turn->now_ns >= turn->state->give_up_ns) {

@@ -94,6 +94,18 @@ static void add_deadline(struct pl_json_builder *json, const struct pl_pod *pod)
     pl_json_add_integer(json, "activeDeadlineSeconds", 1);
 }
 
+/* The kubelet removes a dead pod's containers only when it sees the pod Failed for this reason. It
+ * then puts its own reason back. */
+static void add_release(struct pl_json_builder *json, const struct pl_pod *pod)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_open_object(json, "metadata");
+    pl_json_add_string(json, "uid", pod->uid);
+    pl_json_close(json);
+    pl_json_open_object(json, "status");
+    pl_json_add_string(json, "reason", "Evicted");
+}
+
 static void open_operation(struct pl_json_builder *json, const char *verb, const char *list,
                            size_t index, const char *field)
 {
@@ -102,6 +114,13 @@ static void open_operation(struct pl_json_builder *json, const char *verb, const
     snprintf(path, sizeof(path), "/status/%s/%zu/%s", list, index, field);
     pl_json_open_object(json, NULL);
     pl_json_add_string(json, "op", verb);
+    pl_json_add_string(json, "path", path);
+}
+
+static void open_addition(struct pl_json_builder *json, const char *path)
+{
+    pl_json_open_object(json, NULL);
+    pl_json_add_string(json, "op", "add");
     pl_json_add_string(json, "path", path);
 }
 
@@ -125,6 +144,13 @@ static void add_unready(struct pl_json_builder *json, const struct pl_pod *pod)
         pl_json_add_bool(json, "value", false);
         pl_json_close(json);
     }
+
+    /* Its address may be another pod's by now. */
+    open_addition(json, "/status/podIP");
+    pl_json_add_string(json, "value", "");
+    pl_json_close(json);
+    open_addition(json, "/status/podIPs");
+    pl_json_open_array(json, "value");
 }
 
 static void add_deletion(struct pl_json_builder *json, enum pl_request kind,
@@ -155,6 +181,7 @@ int pl_eviction_request(enum pl_request kind, const struct pl_eviction_order *or
         [PL_REQUEST_CONDITION] = { "PATCH", PL_KUBE_STRATEGIC_PATCH, "/status" MANAGER },
         [PL_REQUEST_DEADLINE] = { "PATCH", PL_KUBE_STRATEGIC_PATCH, MANAGER },
         [PL_REQUEST_UNREADY] = { "PATCH", PL_KUBE_JSON_PATCH, "/status" MANAGER },
+        [PL_REQUEST_RELEASE] = { "PATCH", PL_KUBE_STRATEGIC_PATCH, "/status" MANAGER },
         [PL_REQUEST_DRY_RUN] = { "POST", "application/json", "/eviction?dryRun=All" },
         [PL_REQUEST_EVICT] = { "POST", "application/json", "/eviction" },
         [PL_REQUEST_DELETE] = { "DELETE", "application/json", "" },
@@ -169,6 +196,8 @@ int pl_eviction_request(enum pl_request kind, const struct pl_eviction_order *or
         add_deadline(&json, pod);
     else if (kind == PL_REQUEST_UNREADY)
         add_unready(&json, pod);
+    else if (kind == PL_REQUEST_RELEASE)
+        add_release(&json, pod);
     else
         add_deletion(&json, kind, pod);
 

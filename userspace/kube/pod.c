@@ -220,6 +220,7 @@ static void decode_status(struct pl_pod *pod, const pl_json *status)
     else if (pl_json_string_is(status, "phase", "Failed"))
         pod->phase = PL_POD_FAILED;
     pod->start_ns = time_or_zero(status, "startTime");
+    pod->has_address = *pl_json_string_or(status, "podIP", "");
 
     decode_conditions(pod, pl_json_at(status, "conditions"));
     note_running(pod, pl_json_at(status, "initContainerStatuses"));

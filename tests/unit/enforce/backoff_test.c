@@ -73,6 +73,13 @@ static void a_rollout_counts_only_where_it_reaches_the_pod(void **state)
                                    cases[i].partition, cases[i].revision);
         assert_int_equal(pl_statefulset_has_moved_on(set, pod), cases[i].expected);
     }
+    for (int old_pods = 3; old_pods <= 4; old_pods++) {
+        PL_AUTO(pl_json_freep)
+        pl_json *set = quoted_json("{'spec':{'updateStrategy':{'type':'RollingUpdate'}},"
+                                   "'status':{'updateRevision':'new','currentReplicas':%d}}",
+                                   old_pods);
+        assert_int_equal(pl_statefulset_has_moved_on(set, pod), old_pods == 3);
+    }
 }
 
 static void reads_the_grace_as_users_type_it(void **state)

@@ -31,8 +31,8 @@ static struct run run_with(struct pl_verdict verdict)
 static const char *on(struct run *run, enum pl_eviction_event_type type)
 {
     static const char *const requests[PL_REQUEST_COUNT] = { "history",  "dry-run", "condition",
-                                                            "deadline", "unready", "evict",
-                                                            "delete" };
+                                                            "deadline", "unready", "release",
+                                                            "evict",    "delete" };
     static const char *const words[PL_EFFECT_COUNT] = {
         [PL_EFFECT_MEASURE] = "measure",        [PL_EFFECT_RECHECK] = "recheck",
         [PL_EFFECT_CHECK_OWNER] = "owner",      [PL_EFFECT_TERMINATE] = "SIGTERM",
@@ -98,6 +98,20 @@ static void without_a_kubelet_it_signals_and_at_last_deletes(void **state)
     run.event.pod.running = false;
     AFTER(run, 2 * PL_MINUTE, "");
     AFTER(run, PL_SECOND, "delete");
+}
+
+static void a_failed_pods_layers_are_released_once(void **state)
+{
+    struct run run = accepted_run();
+
+    run.event.pod.running = false;
+    run.event.pod.ended = true;
+    ON(run, REVIEWED, "release");
+    ON(run, FAILED, "");
+    AFTER(run, PL_SECOND, "");
+    AFTER(run, 4 * PL_SECOND, "release");
+    ON(run, ACCEPTED, "");
+    assert_int_equal(run.state.phase, PL_PHASE_DONE);
 }
 
 static void the_fence_ends_the_grace_and_revises_the_record(void **state)
@@ -339,6 +353,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(grace_runs_from_when_the_kubelet_begins),
         cmocka_unit_test(without_a_kubelet_it_signals_and_at_last_deletes),
+        cmocka_unit_test(a_failed_pods_layers_are_released_once),
         cmocka_unit_test(the_fence_ends_the_grace_and_revises_the_record),
         cmocka_unit_test(a_pod_that_goes_for_relief_may_not_write_on),
         cmocka_unit_test(a_scan_that_finds_more_is_no_writer),

@@ -54,6 +54,7 @@ static void every_request_names_the_uid(void **state)
         { PL_REQUEST_CONDITION, "/web/status?", "metadata.uid" },
         { PL_REQUEST_DEADLINE, "/web?", "metadata.uid" },
         { PL_REQUEST_UNREADY, "/web/status?", "value" },
+        { PL_REQUEST_RELEASE, "/web/status?", "metadata.uid" },
         { PL_REQUEST_DRY_RUN, "/web/eviction?dryRun=All", "deleteOptions.preconditions.uid" },
         { PL_REQUEST_EVICT, "/web/eviction", "deleteOptions.preconditions.uid" },
         { PL_REQUEST_DELETE, "/pods/web", "preconditions.uid" },
