@@ -71,6 +71,23 @@ static void unlinked_files_are_proven_whatever_holds_them(void **state)
     }
 }
 
+static void a_proof_does_not_outlive_its_files(void **state)
+{
+    struct site *site = *state;
+    int fd = open_file("first");
+    site_count(site);
+    assert_ok(fallocate(fd, 0, 0, LIMIT) | unlink("first"));
+    AWAIT(site, pl_scope_read(site->scope).certain_bytes >= LIMIT);
+    assert_ok(close(fd));
+    AWAIT(site, site_usage(site).unlinked_bytes == 0);
+
+    site_pause_meter(site);
+    assert_ok(fallocate(hold(open_file("second")), 0, 0, LIMIT) | unlink("second"));
+    struct pl_bounds bounds = pl_scope_bounds(site->scope, false);
+    site_resume_meter(site);
+    assert_in_range(pl_bounds_certain(&bounds).bytes, 0, MIB);
+}
+
 static int write_temporary_files(void *count)
 {
     for (int i = 0; i < *(int *)count; i++) {
@@ -222,6 +239,7 @@ int main(void)
         TEST_ON(unlinked_files_that_the_writer_has_open_meet_the_fence, XFS),
         TEST_THROUGH_OVERLAY_ON(unlinked_files_that_the_writer_has_open_meet_the_fence, EXT4),
         TEST_ON_BOTH(a_file_whose_other_name_left_with_a_directory_goes_with_its_last),
+        TEST_ON(a_proof_does_not_outlive_its_files, EXT4),
         TEST_ON_BOTH(asynchronous_appends_meet_the_fence),
         TEST_ON_BOTH(growth_after_a_departure_is_certain_without_a_rescan),
         TEST_ON(a_departure_parts_the_bounds_until_a_rescan_joins_them, EXT4),

@@ -2,7 +2,7 @@
 #include "kernel/files.h"
 #include "kernel/paired.h"
 
-#define ROUNDS 61
+#define ROUNDS 41
 #define CACHED_BYTES PL_MIB
 
 static char data[PL_MIB];

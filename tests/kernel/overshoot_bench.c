@@ -163,6 +163,7 @@ static void time_to_settle_a_doubt(void **state)
         kill(hider, SIGKILL);
         site_wait(site, hider);
         AWAIT(site, pl_group_read(site->group).possible_bytes < PL_MIB);
+        site_refresh(site);
     }
 
     site_fence(site, PL_UNLIMITED, PL_UNLIMITED);

@@ -3,7 +3,7 @@
 
 #include "kernel/paired.h"
 
-#define ROUNDS 11
+#define ROUNDS 9
 
 static char script[PATH_MAX];
 

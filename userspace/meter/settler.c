@@ -90,6 +90,20 @@ static void accept_peaks(struct pl_meter *meter)
     }
 }
 
+/* A proof of unlinked files that have gone must not vouch for the next ones. */
+static void expire_proofs(struct pl_meter *meter)
+{
+    struct pl_tenant *tenant;
+    struct pl_scope *scope;
+
+    DL_FOREACH (meter->tenants, tenant)
+        DL_FOREACH (tenant->scopes, scope)
+            if (!scope->why_walked && scope->proven.unlinked_bytes > 0)
+                scope->proven.unlinked_bytes =
+                    pl_min(scope->proven.unlinked_bytes,
+                           pl_scope_bounds(scope, false).shown_unlinked_bytes);
+}
+
 static void shift_gears(struct pl_meter *meter, int64_t now_ns)
 {
     struct pl_settler *settler = &meter->settler;
@@ -116,6 +130,7 @@ static bool run_round(struct pl_meter *meter)
 
     pthread_mutex_lock(&meter->lock);
     accept_peaks(meter);
+    expire_proofs(meter);
     choose_gears(meter, now_ns);
     if (settling.unlinked_changed)
         pl_worker_nudge(meter);
