@@ -111,7 +111,7 @@ static struct spread percent_added(const double *with_ns, const double *without_
 static void compare_in(struct site *site, const struct paired_work *work, const char *directory)
 {
     int sides = work->in_detail ? SIDE_COUNT : AS_THE_METER_CHOOSES + 1;
-    int rounds = pl_min(setting("ROUNDS", work->rounds), ROUNDS_MAX);
+    int rounds = (int)pl_min(setting("ROUNDS", work->rounds), ROUNDS_MAX);
     double ns[SIDE_COUNT][ROUNDS_MAX] = { 0 };
 
     assert_ok(chdir(site->base) | chdir(directory));
@@ -135,7 +135,7 @@ static void compare_in(struct site *site, const struct paired_work *work, const 
 
 void compare_paired_runs(struct site *site, const struct paired_work *work)
 {
-    if (getenv("WORK") && !strstr(work->name, getenv("WORK")))
+    if (!strstr(work->name, getenv("WORK") ?: ""))
         return;
     compare_in(site, work, "scope");
     compare_in(site, work, "unmetered");

@@ -17,5 +17,6 @@ struct paired_work {
     bool in_detail; /* also with empty programs on the same tracepoints, and in the fine gear */
 };
 
-/* Prints a line for metered files, and one for files that nobody meters. */
+/* Prints a line for metered files, and one for files that nobody meters. WORK in the
+ * environment picks work by a part of its name, and ROUNDS overrides the rounds. */
 void compare_paired_runs(struct site *site, const struct paired_work *work);
