@@ -112,7 +112,9 @@ struct pl_tenant {
 
     struct pl_proof *proof; /* its scopes stay allocated while this exists */
     struct pl_progress proof_progress;
+    int64_t proof_began_ns;
     int64_t proof_resumes_ns;
+    int64_t refreshed_ns; /* when that was last asked for */
     bool proving_again;
     bool was_in_doubt; /* when the last proof began */
     pl_ticket search_wanted;

@@ -40,6 +40,7 @@ int pl_tenant_refresh(struct pl_tenant *tenant, void (*done)(void *context), voi
 
     struct pl_scope *scope;
     tenant->proof_progress.wanted = request->ticket;
+    tenant->refreshed_ns = pl_monotonic_ns();
     DL_FOREACH (tenant->scopes, scope) {
         scope->progress.wanted = request->ticket;
         if (scope->why_walked && !scope->whole_tmpfs) {

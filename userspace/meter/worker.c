@@ -8,6 +8,7 @@
 
 #define IDLE_NS PL_SECOND
 #define SEARCH_POLL_NS (2 * PL_MILLISECOND)
+#define SEARCH_PATIENCE_NS (100 * PL_MILLISECOND)
 
 void pl_progress_start(struct pl_progress *progress, pl_ticket last_ticket)
 {
@@ -35,14 +36,17 @@ bool pl_round_is_due(struct pl_round *round, int64_t due_ns)
 struct outlook {
     bool is_in_doubt; /* a threshold lies between some group's bounds */
     bool is_walked;
-    bool is_scanned;      /* as freshly as the last request asked */
+    pl_ticket answerable; /* the last request whose scans and search have been made */
     int64_t doubt_digest; /* changes whenever a new proof could show something else */
 };
 
 static struct outlook outlook_of(const struct pl_tenant *tenant)
 {
-    struct outlook outlook = { .is_scanned = tenant->search_wanted <=
-                                             tenant->meter->search_progress.finished };
+    const struct pl_meter *meter = tenant->meter;
+    pl_ticket searched = meter->search_progress.finished;
+    struct outlook outlook = { .answerable = tenant->search_wanted > searched
+                                                 ? searched
+                                                 : meter->last_ticket };
     const struct pl_group *group;
     const struct pl_scope *scope;
 
@@ -52,9 +56,9 @@ static struct outlook outlook_of(const struct pl_tenant *tenant)
         if (scope->released)
             continue;
         outlook.is_walked |= scope->why_walked && !scope->whole_tmpfs;
-        if (!scope->why_walked || scope->whole_tmpfs)
-            outlook.is_scanned &= scope->progress.finished >=
-                                  pl_min(scope->progress.wanted, tenant->proof_progress.wanted);
+        if ((!scope->why_walked || scope->whole_tmpfs) &&
+            scope->progress.wanted > scope->progress.finished)
+            outlook.answerable = pl_min(outlook.answerable, scope->progress.finished);
         if (!pl_scope_is_counted(scope))
             continue;
         struct pl_counted now = pl_slot_read(pl_scope_slot(scope), &tenant->meter->probes);
@@ -77,11 +81,21 @@ static int64_t rest_before_walk_ns(const struct pl_tenant *tenant, const struct 
                                 round->walk_weight_sum, tenant->meter->options.walk_cpu_percent });
 }
 
+static bool is_asked(const struct pl_tenant *tenant, const struct outlook *outlook)
+{
+    const struct pl_progress *progress = &tenant->proof_progress;
+    return progress->wanted > progress->finished && outlook->answerable > progress->finished;
+}
+
 static bool proof_is_due(const struct pl_tenant *tenant, const struct outlook *outlook,
                          struct pl_round *round)
 {
     const struct pl_progress *last = &tenant->proof_progress;
-    if (tenant->proving_again || (last->wanted > last->finished && outlook->is_scanned))
+    if (tenant->proving_again || is_asked(tenant, outlook))
+        return true;
+    /* A slow search of /proc delays the answer to a refresh, but not the figures. */
+    if (outlook->is_walked && tenant->refreshed_ns > tenant->proof_began_ns &&
+        pl_round_is_due(round, tenant->refreshed_ns + SEARCH_PATIENCE_NS))
         return true;
     if (outlook->is_walked && outlook->is_in_doubt && !tenant->was_in_doubt)
         return true;
@@ -122,10 +136,10 @@ static void tend_proof(struct pl_tenant *tenant, const struct outlook *outlook,
             pl_proof_new(tenant, outlook->is_in_doubt, &tenant->proof) < 0)
             return;
         if (!tenant->proving_again)
-            pl_progress_start(progress, outlook->is_scanned ? tenant->meter->last_ticket
-                                                            : progress->finished);
+            pl_progress_start(progress, pl_max(outlook->answerable, progress->finished));
         tenant->proven_doubt = outlook->doubt_digest;
         tenant->was_in_doubt = outlook->is_in_doubt;
+        tenant->proof_began_ns = pl_monotonic_ns();
         tenant->proof_resumes_ns = 0;
     }
     if (!pl_round_is_due(round, tenant->proof_resumes_ns))
