@@ -26,7 +26,7 @@ has_all_running() {
 is_in_coarse_gear() {
     local metrics
     metrics=$(ask_agent /metrics)
-    [[ $metrics == *'plimsoll_meter_fine_gear{filesystem="ext4"} 0'* ]]
+    grep -q '^plimsoll_meter_fine_gear{.*"ext4"} 0$' <<<"$metrics"
 }
 
 test_slow_writers() {
