@@ -4,12 +4,12 @@
 # observed namespace, side by side and spread over a minute, so that they meet its walks at
 # different points. A full-speed writer stops at 1 GiB, to spare the disk, and waits for its death.
 #
-#   TRIALS=5 KUBELET_TRIALS=3 tests/bench/eviction_bench.sh
+#   TRIALS=3 KUBELET_TRIALS=3 tests/bench/eviction_bench.sh
 . "$(dirname "$0")/cluster.sh"
 use_lab --disk-size 40G
 lab install >/dev/null
 
-readonly TRIALS=${TRIALS:-5} KUBELET_TRIALS=${KUBELET_TRIALS:-3}
+readonly TRIALS=${TRIALS:-3} KUBELET_TRIALS=${KUBELET_TRIALS:-3}
 readonly PLACES=(emptydir layer logs) RATES=(20 0) # MiB a second; 0 is full speed
 declare -rA FILE=([emptydir]=/data/big [layer]=/tmp/big [logs]=-)
 # Rotation keeps logs under 50Mi. The runtime adds 40 bytes to each line of 1,024.
@@ -59,7 +59,7 @@ report() {
     (($2)) || pace="full speed"
     for who in plimsoll kubelet; do
         awk '{ print $2 }' "$SCRATCH/$who-$1-$2-"*/written >"$SCRATCH/$who.us"
-        awk -v mark=$((MARK_KIB[$1] * KiB)) '{ print $1 - mark }' "$SCRATCH/$who-$1-$2-"*/written \
+        awk -v mark=$((MARK_KIB[$1] * KiB)) '{ printf "%.0f\n", $1 - mark }' "$SCRATCH/$who-$1-$2-"*/written \
             >"$SCRATCH/$who.bytes"
     done
     row "$1, $pace: crossing to dead" "$(spread "$SCRATCH/plimsoll.us" 1000 ms); kubelet $(
