@@ -1,4 +1,4 @@
-/* What the extender and the controller share as processes. */
+/* What the agent, the extender and the controller share as processes. */
 #pragma once
 
 #include <event2/event.h>
@@ -24,5 +24,7 @@ extern const char *const pl_log_level_names[];
       .help = "The least that is logged (default: info)" }
 // clang-format on
 
-/* Runs the loop until SIGTERM or SIGINT, and logs a failure. */
-int pl_run_until_signalled(struct event_base *base);
+/* Runs the loop until SIGTERM or SIGINT, and logs a failure. Then it calls `wind_down`, if given,
+ * which a further signal does not cut short. */
+int pl_run_until_signalled(struct event_base *base, void (*wind_down)(void *context),
+                           void *context);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/timer.h"
 #include "cli/command.h"
+#include "cli/daemon.h"
 #include "cli/flags.h"
 #include "node/capabilities.h"
 
@@ -36,8 +37,6 @@ static const char *const modes[] = { "enforce", "observe", NULL };
 static const char *const methods[] = { "status", "api", NULL };
 static const char *const counts[] = { "held", "kubelet", NULL };
 static const char *const meters[] = { "auto", "walk", NULL };
-static const char *const log_formats[] = { "text", "json", NULL };
-static const char *const log_levels[] = { "debug", "info", "warning", "error", NULL };
 
 static struct settings default_settings(void)
 {
@@ -115,9 +114,9 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
         PL_REPORTER_FLAGS(&agent->reporter),
         PL_SERVER_FLAGS(&agent->server),
         PL_KUBE_FLAGS(&settings->kube),
-        { .name = "log-format", .choice = &settings->log_format, .choices = log_formats,
+        { .name = "log-format", .choice = &settings->log_format, .choices = pl_log_format_names,
           .help = "The form of log lines" },
-        { .name = "log-level", .choice = &settings->log_level, .choices = log_levels,
+        { .name = "log-level", .choice = &settings->log_level, .choices = pl_log_level_names,
           .help = "The least grave lines to log" },
     };
     // clang-format on
@@ -185,29 +184,11 @@ static int open_meter(const struct pl_meter_options *options, struct pl_meter **
     return 0;
 }
 
-static void stop_loop(evutil_socket_t signal, short events, void *base)
+static void drain(void *agent)
 {
-    (void)signal, (void)events;
-    event_base_loopbreak(base);
-}
-
-PL_DEFINE_CLEANUP(struct event *, event_free)
-PL_DEFINE_CLEANUP(struct event_base *, event_base_free)
-
-static int run_until_signalled(struct event_base *base, struct pl_agent *agent)
-{
-    PL_AUTO(event_freep) struct event *term = evsignal_new(base, SIGTERM, stop_loop, base);
-    PL_AUTO(event_freep) struct event *interrupt = evsignal_new(base, SIGINT, stop_loop, base);
-
-    if (!term || !interrupt || evsignal_add(term, NULL) < 0 || evsignal_add(interrupt, NULL) < 0 ||
-        event_base_dispatch(base) < 0) {
-        pl_log(PL_LOG_ERROR, 0, "the event loop failed");
-        return EXIT_FAILURE;
-    }
     if (!pl_agent_drain(agent, DRAIN_NS))
         pl_warn("the API server did not take every eviction, Event and report in time");
     pl_info("stopping: the kubelet's own checks are all that is left");
-    return EXIT_SUCCESS;
 }
 
 static int run(const struct settings *settings)
@@ -233,7 +214,7 @@ static int run(const struct settings *settings)
         pl_log(PL_LOG_ERROR, 0, "%s", error.text);
         return r == -EINVAL ? PL_EXIT_USAGE : EXIT_FAILURE;
     }
-    return run_until_signalled(base, agent);
+    return pl_run_until_signalled(base, drain, agent) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int agent_main(int argc, char **argv)

@@ -87,7 +87,7 @@ static int controller_main(int argc, char **argv)
     if (pl_controller_new(kube, &options.settings, &controller, &error) < 0)
         return pl_usage_error("%s", error.text);
 
-    int r = pl_run_until_signalled(base);
+    int r = pl_run_until_signalled(base, NULL, NULL);
     if (pl_controller_resign(controller, &error) < 0)
         return fail_to_lift(&error);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -108,7 +108,7 @@ static int extender_main(int argc, char **argv)
     if (!options.settings.client_ca_file)
         pl_warn("no --client-ca-file: bind is off, and the other verbs are open to any caller");
 
-    return pl_run_until_signalled(base) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return pl_run_until_signalled(base, NULL, NULL) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 PL_COMMAND("extender", extender_main, "Serve the scheduler extender");
