@@ -81,6 +81,8 @@ struct pl_meter_health {
 };
 
 struct pl_meter_health pl_meter_health(struct pl_meter *meter);
+/* For any filesystem. */
+bool pl_meter_has_probes(struct pl_meter *meter);
 
 /* ---- Tenants ---- */
 
@@ -193,8 +195,8 @@ struct pl_group_reading {
 /* A scope may be a member of this many groups: its own or its container's, and its pod's. */
 #define PL_SCOPE_GROUPS 2
 
+/* It lasts as long as its tenant. */
 int pl_group_new(struct pl_tenant *tenant, struct pl_group **ret);
-void pl_group_free(struct pl_group *group);
 /* Replaces the members and the thresholds. Cheap when nothing changed. */
 int pl_group_set(struct pl_group *group, const struct pl_group_member *members, size_t count,
                  struct pl_group_thresholds thresholds);

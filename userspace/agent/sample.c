@@ -29,15 +29,6 @@ static void add_scopes(struct pl_sample_pod *pod, const struct pl_pod_usage *pod
     }
 }
 
-static bool has_probes(struct pl_meter *meter)
-{
-    struct pl_meter_health health = pl_meter_health(meter);
-    for (size_t i = 0; i < PL_FILESYSTEM_COUNT; i++)
-        if (!health.probes[i].problem)
-            return true;
-    return false;
-}
-
 int pl_agent_sample(const struct pl_tracker *tracker, struct pl_sample *sample)
 {
     struct scope_counts counts = { 0 };
@@ -64,7 +55,7 @@ int pl_agent_sample(const struct pl_tracker *tracker, struct pl_sample *sample)
     if (counts.probed > 0)
         sample->meter = counts.walked > 0 ? "mixed" : "bpf";
     else
-        sample->meter = counts.walked > 0 || !has_probes(tracker->meter) ? "walk" : "bpf";
+        sample->meter = counts.walked > 0 || !pl_meter_has_probes(tracker->meter) ? "walk" : "bpf";
     sample->layer_path = tracker->view->layer_path;
     return pl_tracker_gaps(tracker, &sample->gaps);
 }

@@ -30,16 +30,6 @@
 
 static const struct pl_host own_view = { "/proc/self/root", "/proc/self/mountinfo" };
 
-static bool has_probes(const struct pl_site *site)
-{
-    struct pl_meter_health health = pl_meter_health(site->meter);
-
-    for (size_t i = 0; i < PL_FILESYSTEM_COUNT; i++)
-        if (!health.probes[i].problem)
-            return true;
-    return false;
-}
-
 static void check_kernel(const struct pl_site *site)
 {
     static const struct pl_advice old = { PL_GRADE_WARNING, WALKS, "use a newer kernel" };
@@ -50,7 +40,8 @@ static void check_kernel(const struct pl_site *site)
 
     uname(&system);
     pl_host_read(&site->host, LOCKDOWN, PL_KIB, &lockdown, NULL);
-    const char *needed = has_probes(site) ? NULL : pl_kernel_needed(system.release, system.machine);
+    const char *needed =
+        pl_meter_has_probes(site->meter) ? NULL : pl_kernel_needed(system.release, system.machine);
     if (needed)
         pl_checkup_note(site->checkup, "kernel", &old,
                         "Linux %s on %s, and probes need %s or later", system.release,

@@ -169,14 +169,6 @@ void pl_group_destroy(struct pl_group *group)
     free(group);
 }
 
-void pl_group_free(struct pl_group *group)
-{
-    if (!group)
-        return;
-    PL_METER_LOCKED(group->tenant->meter);
-    pl_group_destroy(group);
-}
-
 static bool has_members(const struct pl_group *group, const struct pl_group_member *members,
                         size_t count)
 {

@@ -209,6 +209,15 @@ struct pl_meter_health pl_meter_health(struct pl_meter *meter)
     return health;
 }
 
+bool pl_meter_has_probes(struct pl_meter *meter)
+{
+    struct pl_meter_health health = pl_meter_health(meter);
+    for (size_t i = 0; i < PL_FILESYSTEM_COUNT; i++)
+        if (!health.probes[i].problem)
+            return true;
+    return false;
+}
+
 int pl_tenant_new(struct pl_meter *meter, struct pl_tenant **ret)
 {
     /* The threads start only now, with the capabilities that the caller has kept. */
