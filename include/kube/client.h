@@ -103,6 +103,10 @@ int pl_kube_do(struct pl_kube *kube, const struct pl_kube_request *request, pl_j
                struct pl_error *error);
 /* A GET, with a few retries. */
 int pl_kube_get(struct pl_kube *kube, const char *path, pl_json **ret, struct pl_error *error);
+/* Replaces `*page`, which starts as NULL, with a collection's next. Returns 1, or 0 after the last.
+ */
+int pl_kube_next_page(struct pl_kube *kube, const char *path, pl_json **page,
+                      struct pl_error *error);
 /* All the items of a collection as one array, read in pages, from one consistent snapshot. The API
  * server leaves `kind` and `apiVersion` out of the items of built-in types. */
 int pl_kube_list(struct pl_kube *kube, const char *path, pl_json **ret, struct pl_error *error);

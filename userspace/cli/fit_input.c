@@ -41,13 +41,8 @@ static int read_pages(struct pl_kube *kube, const struct pl_fit_kind *kind,
                       struct pl_fit_cluster *cluster, struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *page = NULL;
-    do {
-        PL_AUTO(pl_freep)
-        char *path = pl_kube_page_path(kind->path, pl_json_string(page, "metadata.continue"));
-        pl_json_free(PL_MOVE(page));
-        int r = pl_kube_get(kube, path, &page, error);
-        if (r < 0)
-            return r;
+    int r;
+    while ((r = pl_kube_next_page(kube, kind->path, &page, error)) > 0) {
         PL_JSON_FOREACH (item, pl_json_at(page, "items")) {
             r = pl_fit_cluster_put(cluster, kind, item, error);
             if (r == -ENOMEM)
@@ -56,8 +51,8 @@ static int read_pages(struct pl_kube *kube, const struct pl_fit_kind *kind,
                 pl_warn("leaving out %s %s: %s", kind->name,
                         pl_json_string_or(item, "metadata.name", ""), error->text);
         }
-    } while (*pl_json_string_or(page, "metadata.continue", ""));
-    return 0;
+    }
+    return r;
 }
 
 int pl_fit_read_kind(struct pl_kube *kube, const struct pl_fit_kind *kind,

@@ -127,18 +127,11 @@ static int lift(struct pl_kube *kube, const pl_json *node, struct pl_error *erro
 static int lift_in_one_pass(struct pl_kube *kube, struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *page = NULL;
-    int failure = 0;
-    do {
-        PL_AUTO(pl_freep)
-        char *path = pl_kube_page_path(NODES, pl_json_string(page, "metadata.continue"));
-        pl_json_free(PL_MOVE(page));
-        int r = pl_kube_get(kube, path, &page, error);
-        if (r < 0)
-            return r;
+    int r, failure = 0;
+    while ((r = pl_kube_next_page(kube, NODES, &page, error)) > 0)
         PL_JSON_FOREACH (node, pl_json_at(page, "items"))
             failure = lift(kube, node, error) ?: failure;
-    } while (*pl_json_string_or(page, "metadata.continue", ""));
-    return failure;
+    return r ?: failure;
 }
 
 int pl_lift_disk_taints(struct pl_kube *kube, struct pl_error *error)

@@ -51,26 +51,34 @@ int pl_kube_get(struct pl_kube *kube, const char *path, pl_json **ret, struct pl
     return pl_kube_do(kube, &request, ret, error);
 }
 
+int pl_kube_next_page(struct pl_kube *kube, const char *path, pl_json **page,
+                      struct pl_error *error)
+{
+    const char *token = pl_json_string(*page, "metadata.continue");
+    if (*page && (!token || !*token))
+        return 0;
+
+    PL_AUTO(pl_freep) char *page_path = pl_kube_page_path(path, token);
+    pl_json_free(PL_MOVE(*page));
+    return pl_kube_get(kube, page_path, page, error) ?: 1;
+}
+
 static int list_pages(struct pl_kube *kube, const char *path, pl_json **ret, struct pl_error *error)
 {
     PL_AUTO(pl_json_discard) struct pl_json_builder items = { 0 };
     PL_AUTO(pl_json_freep) pl_json *page = NULL;
-    const char *token = NULL;
+    int r;
 
     pl_json_open_array(&items, NULL);
-    do {
-        PL_AUTO(pl_freep) char *page_path = pl_kube_page_path(path, token);
-        pl_json_free(PL_MOVE(page));
-        int r = pl_kube_get(kube, page_path, &page, error);
-        if (r < 0)
-            return r;
+    while ((r = pl_kube_next_page(kube, path, &page, error)) > 0) {
         if (!pl_text_ends_with(pl_json_string_or(page, "kind", ""), "List"))
             return pl_fail(error, -EBADMSG, "the server's answer is not a list");
         PL_JSON_FOREACH (item, pl_json_member(page, "items"))
             pl_json_add_copy(&items, NULL, item);
-        token = pl_json_string_or(page, "metadata.continue", "");
-    } while (*token);
-    int r = pl_json_finish(&items, ret);
+    }
+    if (r < 0)
+        return r;
+    r = pl_json_finish(&items, ret);
     return r < 0 ? pl_fail(error, r, "%m") : 0;
 }
 
