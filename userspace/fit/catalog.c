@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "kube/claim.h"
+#include "kube/workload.h"
 
 static void entry_free(void *value)
 {
@@ -25,14 +26,6 @@ PL_DEFINE_CLEANUP(struct pl_fit_entry *, entry_free)
 static const char *annotation(const pl_json *object, const char *key)
 {
     return pl_json_string(pl_json_member(pl_json_at(object, "metadata.annotations"), key), "");
-}
-
-static const char *controller_uid(const pl_json *object)
-{
-    PL_JSON_FOREACH (owner, pl_json_at(object, "metadata.ownerReferences"))
-        if (pl_json_is_true(owner, "controller"))
-            return pl_json_string(owner, "uid");
-    return NULL;
 }
 
 static const char *class_of(const pl_json *object, const char *default_class)
@@ -68,7 +61,7 @@ static int read_claim(const char *key, const pl_json *object, const char *defaul
         pl_text_assign(&claim->class_name, class_of(object, default_class)) < 0 ||
         pl_text_assign(&claim->selected_node, pl_claim_selected_node(object)) < 0)
         return -ENOMEM;
-    return pl_text_assign(&claim->owner_uid, controller_uid(object))
+    return pl_text_assign(&claim->owner_uid, pl_json_string(pl_controller_reference(object), "uid"))
         ?: pl_json_copy_at(claim->bound ? NULL : object, "", &claim->object)
         ?: read_size(object, "spec.resources.requests", &claim->bytes, error);
 }

@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "kube/pod_request.h"
+#include "kube/workload.h"
 
 #define STORAGE "ephemeral-storage"
 
@@ -42,15 +43,14 @@ static int64_t time_or_zero(const pl_json *object, const char *path)
     return pl_time_parse(pl_json_string_or(object, path, ""), &time_ns) < 0 ? 0 : time_ns;
 }
 
-static int decode_owner(struct pl_pod_owner *owner, const pl_json *metadata)
+static int decode_owner(struct pl_pod_owner *owner, const pl_json *reference)
 {
-    PL_JSON_FOREACH (reference, pl_json_at(metadata, "ownerReferences"))
-        if (pl_json_is_true(reference, "controller"))
-            return pl_text_assign(&owner->api_version, pl_json_string_or(reference, "apiVersion", ""))
-                ?: pl_text_assign(&owner->kind, pl_json_string_or(reference, "kind", ""))
-                ?: pl_text_assign(&owner->name, pl_json_string_or(reference, "name", ""))
-                ?: pl_text_assign(&owner->uid, pl_json_string_or(reference, "uid", ""));
-    return 0;
+    if (!reference)
+        return 0;
+    return pl_text_assign(&owner->api_version, pl_json_string_or(reference, "apiVersion", ""))
+        ?: pl_text_assign(&owner->kind, pl_json_string_or(reference, "kind", ""))
+        ?: pl_text_assign(&owner->name, pl_json_string_or(reference, "name", ""))
+        ?: pl_text_assign(&owner->uid, pl_json_string_or(reference, "uid", ""));
 }
 
 static int decode_identity(struct pl_pod *pod, const pl_json *metadata)
@@ -239,7 +239,7 @@ int pl_pod_from_json(const pl_json *object, struct pl_pod **ret)
 
     int r = decode_identity(pod, pl_json_at(object, "metadata"));
     r = r ?: decode_labels(pod, pl_json_at(object, "metadata"));
-    r = r ?: decode_owner(&pod->owner, pl_json_at(object, "metadata"));
+    r = r ?: decode_owner(&pod->owner, pl_controller_reference(object));
     r = r ?: decode_spec(pod, pl_json_at(object, "spec"));
     r = r ?: decode_request(pod, object);
     if (r < 0)

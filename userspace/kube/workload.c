@@ -18,19 +18,26 @@ static const char *grandparent_kind(const pl_json *pod, const char *kind, const 
     return NULL;
 }
 
+const pl_json *pl_controller_reference(const pl_json *object)
+{
+    PL_JSON_FOREACH (owner, pl_json_at(object, "metadata.ownerReferences"))
+        if (pl_json_is_true(owner, "controller"))
+            return owner;
+    return NULL;
+}
+
 int pl_pod_workload(const pl_json *pod, char **ret)
 {
+    const pl_json *owner = pl_controller_reference(pod);
     *ret = NULL;
-    PL_JSON_FOREACH (owner, pl_json_at(pod, "metadata.ownerReferences")) {
-        if (!pl_json_is_true(owner, "controller"))
-            continue;
-        const char *kind = pl_json_string_or(owner, "kind", "");
-        const char *name = pl_json_string_or(owner, "name", "");
-        const char *dash = strrchr(name, '-');
-        const char *above = dash ? grandparent_kind(pod, kind, dash + 1) : NULL;
-        *ret = pl_text_format("%s/%s/%.*s", pl_json_string_or(pod, "metadata.namespace", "default"),
-                              above ?: kind, above ? (int)(dash - name) : (int)strlen(name), name);
-        return *ret ? 0 : -ENOMEM;
-    }
-    return 0;
+    if (!owner)
+        return 0;
+
+    const char *kind = pl_json_string_or(owner, "kind", "");
+    const char *name = pl_json_string_or(owner, "name", "");
+    const char *dash = strrchr(name, '-');
+    const char *above = dash ? grandparent_kind(pod, kind, dash + 1) : NULL;
+    *ret = pl_text_format("%s/%s/%.*s", pl_json_string_or(pod, "metadata.namespace", "default"),
+                          above ?: kind, above ? (int)(dash - name) : (int)strlen(name), name);
+    return *ret ? 0 : -ENOMEM;
 }
