@@ -47,7 +47,7 @@ static int64_t warning_level(const struct pl_judge_input *pod, size_t i)
 }
 
 /* A kill frees unlinked files and ends containers, so the figures of its moment stand. Those of a
- * container were scope of its pod's total too. */
+ * container were part of its pod's total too. */
 static int64_t usage(const struct pl_judge_input *pod, size_t i)
 {
     const struct pl_reading *readings = pod->readings;

@@ -83,13 +83,18 @@ static int add_status(struct pl_json_builder *json, const struct pl_eviction_ord
     return annotation && message ? 0 : -ENOMEM;
 }
 
-/* It counts from the pod's start, so it has passed, or soon will. */
-static void add_deadline(struct pl_json_builder *json, const struct pl_pod *pod)
+static void open_patch(struct pl_json_builder *json, const struct pl_pod *pod)
 {
     pl_json_open_object(json, NULL);
     pl_json_open_object(json, "metadata");
     pl_json_add_string(json, "uid", pod->uid);
     pl_json_close(json);
+}
+
+/* It counts from the pod's start, so it has passed, or soon will. */
+static void add_deadline(struct pl_json_builder *json, const struct pl_pod *pod)
+{
+    open_patch(json, pod);
     pl_json_open_object(json, "spec");
     pl_json_add_integer(json, "activeDeadlineSeconds", 1);
 }
@@ -98,58 +103,51 @@ static void add_deadline(struct pl_json_builder *json, const struct pl_pod *pod)
  * then puts its own reason back. */
 static void add_release(struct pl_json_builder *json, const struct pl_pod *pod)
 {
-    pl_json_open_object(json, NULL);
-    pl_json_open_object(json, "metadata");
-    pl_json_add_string(json, "uid", pod->uid);
-    pl_json_close(json);
+    open_patch(json, pod);
     pl_json_open_object(json, "status");
     pl_json_add_string(json, "reason", "Evicted");
 }
 
-static void open_operation(struct pl_json_builder *json, const char *verb, const char *list,
-                           size_t index, const char *field)
+static void open_operation(struct pl_json_builder *json, const char *verb, const char *path)
 {
-    char path[64];
-
-    snprintf(path, sizeof(path), "/status/%s/%zu/%s", list, index, field);
     pl_json_open_object(json, NULL);
     pl_json_add_string(json, "op", verb);
     pl_json_add_string(json, "path", path);
 }
 
-static void open_addition(struct pl_json_builder *json, const char *path)
+static void open_item_operation(struct pl_json_builder *json, const char *verb, const char *list,
+                                size_t index, const char *field)
 {
-    pl_json_open_object(json, NULL);
-    pl_json_add_string(json, "op", "add");
-    pl_json_add_string(json, "path", path);
+    char path[64];
+
+    snprintf(path, sizeof(path), "/status/%s/%zu/%s", list, index, field);
+    open_operation(json, verb, path);
 }
 
 static void add_unready(struct pl_json_builder *json, const struct pl_pod *pod)
 {
     pl_json_open_array(json, NULL);
-    pl_json_open_object(json, NULL);
-    pl_json_add_string(json, "op", "test");
-    pl_json_add_string(json, "path", "/metadata/uid");
+    open_operation(json, "test", "/metadata/uid");
     pl_json_add_string(json, "value", pod->uid);
     pl_json_close(json);
 
-    open_operation(json, "test", "conditions", pod->ready_condition, "type");
+    open_item_operation(json, "test", "conditions", pod->ready_condition, "type");
     pl_json_add_string(json, "value", "Ready");
     pl_json_close(json);
-    open_operation(json, "replace", "conditions", pod->ready_condition, "status");
+    open_item_operation(json, "replace", "conditions", pod->ready_condition, "status");
     pl_json_add_string(json, "value", "False");
     pl_json_close(json);
     for (size_t i = 0; i < pod->container_status_count; i++) {
-        open_operation(json, "replace", "containerStatuses", i, "ready");
+        open_item_operation(json, "replace", "containerStatuses", i, "ready");
         pl_json_add_bool(json, "value", false);
         pl_json_close(json);
     }
 
     /* Its address may be another pod's by now. */
-    open_addition(json, "/status/podIP");
+    open_operation(json, "add", "/status/podIP");
     pl_json_add_string(json, "value", "");
     pl_json_close(json);
-    open_addition(json, "/status/podIPs");
+    open_operation(json, "add", "/status/podIPs");
     pl_json_open_array(json, "value");
 }
 
