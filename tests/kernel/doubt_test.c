@@ -11,18 +11,6 @@
 #define LIMIT (20 * MIB)
 #define KILLED (128 + SIGKILL)
 
-static void arm(struct site *site)
-{
-    site_count(site);
-    site_set_fine_gear(site, true);
-    site_fence(site, LIMIT, PL_UNLIMITED);
-}
-
-static int run(struct site *site, int (*work)(void *), void *context)
-{
-    return site_wait(site, site_spawn(site, work, context));
-}
-
 /* The kernel lets go of the file a moment after the write's completion is reported. */
 static int write_by_aio_close_and_unlink(void *unused)
 {
@@ -37,8 +25,8 @@ static int write_by_aio_close_and_unlink(void *unused)
 static void a_file_that_only_finished_io_holds_is_not_charged(void **state)
 {
     struct site *site = *state;
-    arm(site);
-    assert_int_equal(run(site, write_by_aio_close_and_unlink, NULL), 0);
+    site_arm(site, LIMIT);
+    assert_int_equal(site_run(site, write_by_aio_close_and_unlink, NULL), 0);
     site_refresh(site);
     assert_in_range(pl_group_read(site->group).peak_bytes,
                     site_has_skipped_probes(site) ? 0 : 18 * MIB, 19 * MIB);
@@ -59,7 +47,7 @@ static int hide_files(void *holder)
 static void unlinked_files_are_proven_whatever_holds_them(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     for (enum holder holder = HOLD_BY_MAPPING; holder < HOLDER_COUNT; holder++) {
         pid_t hider = site_spawn(site, hide_files, &holder);
         AWAIT(site, pl_group_read(site->group).bytes >= 2 * LIMIT);
@@ -102,10 +90,10 @@ static int write_temporary_files(void *count)
 static void unlinked_files_that_the_writer_has_open_meet_the_fence(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     site_pause_meter(site);
-    assert_int_equal(run(site, write_temporary_files, &(int){ 7 }), 0);
-    assert_int_equal(run(site, write_temporary_files, &(int){ 20 }), KILLED);
+    assert_int_equal(site_run(site, write_temporary_files, &(int){ 7 }), 0);
+    assert_int_equal(site_run(site, write_temporary_files, &(int){ 20 }), KILLED);
     site_resume_meter(site);
     assert_true(pl_group_read(site->group).fired_unlinked_bytes > LIMIT - MIB);
 }
@@ -123,7 +111,7 @@ static void asynchronous_appends_meet_the_fence(void **state)
     site_count(site);
     site_fence(site, LIMIT, PL_UNLIMITED);
     site_pause_meter(site);
-    assert_int_equal(run(site, append_by_aio, NULL), KILLED);
+    assert_int_equal(site_run(site, append_by_aio, NULL), KILLED);
     assert_in_range(measure_truth(site, NULL, 0).bytes, LIMIT - MIB, LIMIT + MIB);
 }
 
@@ -140,11 +128,11 @@ static void growth_after_a_departure_is_certain_without_a_rescan(void **state)
     struct site *site = *state;
     assert_ok(mkdir("tree", 0755) | mkdir("stays", 0755));
     make_file("tree/big", 15 * MIB);
-    arm(site);
+    site_arm(site, LIMIT);
 
     site_pause_meter(site);
-    assert_int_equal(run(site, move_a_tree_out_and_write, &(int64_t){ 15 * MIB }), 0);
-    assert_int_equal(run(site, move_a_tree_out_and_write, &(int64_t){ 15 * MIB }), KILLED);
+    assert_int_equal(site_run(site, move_a_tree_out_and_write, &(int64_t){ 15 * MIB }), 0);
+    assert_int_equal(site_run(site, move_a_tree_out_and_write, &(int64_t){ 15 * MIB }), KILLED);
     assert_in_range(measure_truth(site, NULL, 0).bytes, LIMIT, LIMIT + MIB);
 }
 
@@ -162,14 +150,14 @@ static void a_file_whose_other_name_left_with_a_directory_goes_with_its_last(voi
 {
     struct site *site = *state;
     site->spec.sealed = false;
-    arm(site);
+    site_arm(site, LIMIT);
     assert_ok(mkdir("stage", 0755));
     make_file("stage/idle", 8 * MIB);
     make_file("stage/written", 8 * MIB);
     assert_ok(link("stage/idle", "idle") | link("stage/written", "written"));
 
     site_pause_meter(site);
-    assert_int_equal(run(site, publish_links_and_write, NULL), 0);
+    assert_int_equal(site_run(site, publish_links_and_write, NULL), 0);
     site_resume_meter(site);
     assert_exact(site, "the rescan");
 }
@@ -216,11 +204,11 @@ static void a_skipped_probe_kills_nobody_and_spares_nobody(void **state)
 {
     struct site *site = *state;
     pid_t neighbour = site_spawn(site, disturb, site->base);
-    arm(site);
+    site_arm(site, LIMIT);
 
     site_pause_meter(site);
-    assert_int_equal(run(site, allocate_and_truncate_in_turn, NULL), 0);
-    assert_int_equal(run(site, write_too_much, NULL), KILLED);
+    assert_int_equal(site_run(site, allocate_and_truncate_in_turn, NULL), 0);
+    assert_int_equal(site_run(site, write_too_much, NULL), KILLED);
     site_resume_meter(site);
     print_message("the kernel skipped %s\n", site_has_skipped_probes(site) ? "probes" : "no probe");
 

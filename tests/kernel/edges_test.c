@@ -56,12 +56,12 @@ static void what_has_left_is_not_held_against_the_writer(void **state)
     for (size_t i = 0; i < PL_COUNT(departures); i++) {
         fill(site);
         struct departure departure = { site, departures[i] };
-        if (site_wait(site, site_spawn(site, depart_and_refill, &departure)) != 0)
+        if (site_run(site, depart_and_refill, &departure) != 0)
             fail_msg("the writer was stopped after: %s", departures[i]);
         assert_exact(site, departures[i]);
     }
     fill(site);
-    assert_ok(site_wait(site, site_spawn(site, exchange_with_an_outsider, NULL)));
+    assert_ok(site_run(site, exchange_with_an_outsider, NULL));
     assert_exact(site, "an exchange");
     assert_in_range(site_usage(site).peak_bytes, 15 * MIB, 16 * MIB);
 }
@@ -80,7 +80,7 @@ static void a_renamed_root_stops_counting_at_once(void **state)
     make_file("big", 15 * MIB);
     site_count(site);
     site_fence(site, 15 * MIB + 64 * PL_KIB, PL_UNLIMITED);
-    assert_ok(site_wait(site, site_spawn(site, rename_the_root_and_write_on, NULL)));
+    assert_ok(site_run(site, rename_the_root_and_write_on, NULL));
 }
 
 static void unlinked_files_outlive_a_removed_root(void **state)

@@ -49,7 +49,7 @@ static void overflow_and_check_the_neighbour(struct site *site)
     /* Its fence is still in the kernel. */
     site_fence(site, 20 * MIB, PL_UNLIMITED);
     site_pause_meter(site);
-    assert_int_equal(site_wait(site, site_spawn(site, write_a_lot, NULL)), 128 + SIGKILL);
+    assert_int_equal(site_run(site, write_a_lot, NULL), 128 + SIGKILL);
 }
 
 static void a_tenant_past_its_share_is_demoted_alone(void **state)
@@ -191,7 +191,7 @@ static void unread_wakeups_lose_nothing(void **state)
         append(fd, 4096);
     }
     assert_int_equal(poll(&(struct pollfd){ pl_meter_fd(site->meter), POLLIN }, 1, 10000), 1);
-    assert_int_equal(site_wait(site, site_spawn(site, write_a_lot, NULL)), 128 + SIGKILL);
+    assert_int_equal(site_run(site, write_a_lot, NULL), 128 + SIGKILL);
     assert_true(pl_group_read(site->group).fired);
     assert_exact(site, "the flood");
 }

@@ -14,18 +14,6 @@
 #define KILLED (128 + SIGKILL)
 #define CHURNERS 3
 
-static void arm(struct site *site)
-{
-    site_count(site);
-    site_set_fine_gear(site, true);
-    site_fence(site, LIMIT, PL_UNLIMITED);
-}
-
-static int run(struct site *site, int (*work)(void *), void *context)
-{
-    return site_wait(site, site_spawn(site, work, context));
-}
-
 static int write_too_much(void *name)
 {
     prctl(PR_SET_NAME, "hog");
@@ -51,10 +39,10 @@ static void writers_are_stopped_at_the_threshold(void **state)
 {
     int (*const writers[])(void *) = { write_too_much, write_too_much_in_one_call, map_too_much };
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
 
     for (size_t i = 0; i < PL_COUNT(writers); i++) {
-        assert_int_equal(run(site, writers[i], "big"), KILLED);
+        assert_int_equal(site_run(site, writers[i], "big"), KILLED);
         /* A fault on a mapping reserves a whole folio, which may be 2 MiB. */
         int64_t margin = site_is_xfs(site)            ? 4 * MIB
                          : writers[i] == map_too_much ? 2 * MIB + 8192
@@ -76,7 +64,7 @@ static int write_too_much_unlinked(void *name)
 static void the_latch_outlives_the_evidence(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     pid_t writer = site_spawn(site, write_too_much_unlinked, "big");
     assert_int_equal(site_wait(site, writer), KILLED);
     AWAIT(site, pl_group_read(site->group).bytes < MIB);
@@ -98,18 +86,18 @@ static int write_bytes(void *bytes)
 static void the_threshold_itself_is_allowed(void **state)
 {
     struct site *site = *state;
-    arm(site);
-    assert_int_equal(run(site, write_bytes, &(int64_t){ LIMIT - site_usage(site).bytes }), 0);
+    site_arm(site, LIMIT);
+    assert_int_equal(site_run(site, write_bytes, &(int64_t){ LIMIT - site_usage(site).bytes }), 0);
     assert_int_equal(pl_group_read(site->group).bytes, LIMIT);
-    assert_int_equal(run(site, write_bytes, &(int64_t){ 1 }), KILLED);
+    assert_int_equal(site_run(site, write_bytes, &(int64_t){ 1 }), KILLED);
 }
 
 static void only_the_tenants_own_writers_are_signalled(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     make_file("by-an-outsider", 2 * LIMIT);
-    assert_int_equal(run(site, write_too_much, "../elsewhere"), 0);
+    assert_int_equal(site_run(site, write_too_much, "../elsewhere"), 0);
     assert_false(pl_group_read(site->group).fired);
     assert_true(pl_group_read(site->group).bytes >= 2 * LIMIT);
 }
@@ -118,8 +106,8 @@ static void a_scope_that_the_runtime_writes_signals_nobody(void **state)
 {
     struct site *site = *state;
     site->spec.fenced = false;
-    arm(site);
-    assert_int_equal(run(site, write_too_much, "log"), 0);
+    site_arm(site, LIMIT);
+    assert_int_equal(site_run(site, write_too_much, "log"), 0);
     assert_string_equal(pl_group_read(site->group).writer.name, "hog");
 }
 
@@ -145,7 +133,7 @@ static void set_members(struct site *site, const struct pl_group_member *members
 static void a_group_sums_its_members(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     struct pl_scope *other = track_beside(site, "other");
 
     int unlinked = hold(open_file("../other/unlinked"));
@@ -155,10 +143,10 @@ static void a_group_sums_its_members(void **state)
     struct pl_group_member members[] = { { site->scope }, { other, .linked_only = true } };
     set_members(site, members, 2);
 
-    assert_int_equal(run(site, write_too_much, "big"), KILLED);
+    assert_int_equal(site_run(site, write_too_much, "big"), KILLED);
     assert_in_range(site_usage(site).bytes, 14 * MIB, 16 * MIB);
     pl_scope_free(other);
-    assert_int_equal(run(site, write_bytes, &(int64_t){ 2 * MIB }), 0);
+    assert_int_equal(site_run(site, write_bytes, &(int64_t){ 2 * MIB }), 0);
 }
 
 #define VOLUMES 100
@@ -177,7 +165,7 @@ static void a_group_of_many_scopes_is_summed_whole(void **state)
 {
     struct site *site = *state;
     struct pl_group_member members[VOLUMES] = { 0 };
-    arm(site);
+    site_arm(site, LIMIT);
     for (int i = 0; i < VOLUMES; i++) {
         char name[16];
         snprintf(name, sizeof(name), "volume%d", i);
@@ -186,7 +174,7 @@ static void a_group_of_many_scopes_is_summed_whole(void **state)
     set_members(site, members, VOLUMES);
 
     site_pause_meter(site);
-    assert_int_equal(run(site, write_to_every_volume, NULL), KILLED);
+    assert_int_equal(site_run(site, write_to_every_volume, NULL), KILLED);
     site_resume_meter(site);
     assert_in_range(pl_group_read(site->group).fired_bytes, LIMIT, LIMIT + 256 * PL_KIB);
 }
@@ -208,7 +196,7 @@ static int write_from_a_container(void *context)
 static void the_fence_counts_only_the_writers_own_container(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     struct pl_scope *volume = track_beside(site, "volume"), *other = track_beside(site, "other");
     struct pl_group_member members[] = {
         { site->scope, .of_container = true, .layer = site->scope },
@@ -220,9 +208,9 @@ static void the_fence_counts_only_the_writers_own_container(void **state)
     set_members(site, members, PL_COUNT(members));
     struct container container = { hold(open("../volume", O_PATH)), 10 * MIB };
 
-    assert_int_equal(run(site, write_from_a_container, &container), 0);
+    assert_int_equal(site_run(site, write_from_a_container, &container), 0);
     assert_in_range(pl_group_read(site->group).bytes, 33 * MIB, 34 * MIB);
-    assert_int_equal(run(site, write_from_a_container, &container), KILLED);
+    assert_int_equal(site_run(site, write_from_a_container, &container), KILLED);
     assert_in_range(pl_group_read(site->group).fired_bytes, LIMIT, LIMIT + MIB);
 }
 
@@ -237,7 +225,7 @@ static void inodes_have_a_fence_too(void **state)
     struct site *site = *state;
     site_count(site);
     site_fence(site, PL_UNLIMITED, 100);
-    assert_int_equal(run(site, make_many_files, NULL), KILLED);
+    assert_int_equal(site_run(site, make_many_files, NULL), KILLED);
     assert_int_equal(pl_group_read(site->group).fired_inodes, 101);
     assert_exact(site, "the kill");
 }
@@ -258,8 +246,8 @@ static int fork_for_every_write(void *unused)
 static void each_new_writer_is_stopped_at_its_first_block(void **state)
 {
     struct site *site = *state;
-    arm(site);
-    assert_int_equal(run(site, fork_for_every_write, NULL), 0);
+    site_arm(site, LIMIT);
+    assert_int_equal(site_run(site, fork_for_every_write, NULL), 0);
     assert_true(pl_group_read(site->group).fired);
     /* The 80 that find it full each get one folio in. */
     assert_in_range(site_usage(site).bytes, LIMIT, LIMIT + 81 * 256 * PL_KIB);
@@ -322,7 +310,7 @@ static void a_deleted_file_that_only_a_sync_holds_is_not_charged(void **state)
                                        delete_a_large_file_among_many };
     struct site *site = *state;
     int status, root = hold(open(".", O_RDONLY));
-    arm(site);
+    site_arm(site, LIMIT);
 
     for (size_t i = 0; i < PL_COUNT(writers); i++) {
         pid_t writer = site_spawn(site, writers[i], NULL);
@@ -393,7 +381,7 @@ static int churn(void *seed)
 static void churning_near_the_threshold_kills_nobody(void **state)
 {
     struct site *site = *state;
-    arm(site);
+    site_arm(site, LIMIT);
     for (unsigned i = 0; i < CHURNERS; i++)
         site_spawn(site, churn, &i);
 

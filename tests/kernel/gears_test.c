@@ -51,7 +51,7 @@ static void the_fence_holds_while_the_meter_is_stopped(void **state)
 
     for (size_t i = 0; i < PL_COUNT(ways); i++) {
         site_pause_meter(site);
-        int status = site_wait(site, site_spawn(site, ways[i].flood, (void *)&ways[i].size));
+        int status = site_run(site, ways[i].flood, (void *)&ways[i].size);
         int64_t bytes = measure_truth(site, NULL, 0).bytes;
         site_resume_meter(site);
         if (status != 128 + SIGKILL || bytes <= LIMIT || bytes > LIMIT + COARSE_MARGIN)

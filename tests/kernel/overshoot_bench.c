@@ -94,7 +94,7 @@ static int64_t kib_past(struct site *site, int (*take)(void *), enum supervisor 
 
     if (supervisor == STOPPED_AGENT)
         site_pause_meter(site);
-    site_wait(site, site_spawn(site, take, NULL));
+    site_run(site, take, NULL);
     site_resume_meter(site);
     return (site_usage(site).peak_bytes - FENCE_BYTES) / PL_KIB;
 }

@@ -135,6 +135,7 @@ static void depth_is_no_obstacle(void **state)
     assert_ok(chdir(site->view));
 
     struct rlimit usual, few;
+    free_spare_meters();
     assert_ok(getrlimit(RLIMIT_NOFILE, &usual));
     few = (struct rlimit){ 100, usual.rlim_max };
     assert_ok(setrlimit(RLIMIT_NOFILE, &few));

@@ -104,11 +104,12 @@ static struct pl_meter_options usual_options(const struct site *site)
     return options;
 }
 
+static struct pl_meter *spare_for_ext4, *spare_for_xfs;
+
 /* Under emulation the verifier takes seconds, so tests with the usual options pass one meter on.
  * Returns where it waits between them, or NULL. */
 static struct pl_meter **spare_meter(const struct site *site)
 {
-    static struct pl_meter *for_ext4, *for_xfs;
     const struct pl_meter_options *options = &site->options, usual = usual_options(site);
 
     if (SCALED(true, false) || site->layout.disk == BTRFS || site->layout.disk == TMPFS ||
@@ -116,7 +117,13 @@ static struct pl_meter **spare_meter(const struct site *site)
         options->max_scopes != usual.max_scopes || options->max_inodes != usual.max_inodes ||
         options->max_tenant_inodes != usual.max_tenant_inodes)
         return NULL;
-    return site_is_xfs(site) ? &for_xfs : &for_ext4;
+    return site_is_xfs(site) ? &spare_for_xfs : &spare_for_ext4;
+}
+
+void free_spare_meters(void)
+{
+    pl_meter_free(PL_MOVE(spare_for_ext4));
+    pl_meter_free(PL_MOVE(spare_for_xfs));
 }
 
 int site_setup(void **state)
@@ -332,6 +339,13 @@ void site_set_fine_gear(struct site *site, bool near_any_fence)
     site->meter->options.fine_within_bytes = near_any_fence ? PL_GIB : 0;
 }
 
+void site_arm(struct site *site, int64_t bytes)
+{
+    site_count(site);
+    site_set_fine_gear(site, true);
+    site_fence(site, bytes, PL_UNLIMITED);
+}
+
 bool site_is_in_fine_gear(const struct site *site)
 {
     return pl_meter_health(site->meter).probes[site->scope->filesystem].in_fine_gear;
@@ -391,6 +405,11 @@ int site_wait(struct site *site, pid_t child)
     while (waitpid(child, &status, WNOHANG) == 0)
         site_pump(site);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int site_run(struct site *site, int (*work)(void *context), void *context)
+{
+    return site_wait(site, site_spawn(site, work, context));
 }
 
 void stay_on_one_cpu(void)

@@ -80,6 +80,8 @@ bool site_is_xfs(const struct site *site);
  * meter has only those, and loses SYS_ADMIN once loaded, as in the agent. */
 void site_load(struct site *site);
 void site_unload(struct site *site);
+/* Under emulation, earlier tests leave their meters loaded, with some 35 descriptors each. */
+void free_spare_meters(void);
 /* Empties the scope, and gives the site a new tenant, which tracks nothing yet. */
 void site_start_over(struct site *site);
 /* Starts counting. The first scan may still be running. */
@@ -100,6 +102,8 @@ void site_pump(struct site *site);
 void site_fence(struct site *site, int64_t bytes, int64_t inodes);
 /* As `run` does near its limit. Call it before site_fence(). */
 void site_set_fine_gear(struct site *site, bool near_any_fence);
+/* Counts the scope and fences its bytes, in the fine gear. */
+void site_arm(struct site *site, int64_t bytes);
 bool site_is_in_fine_gear(const struct site *site);
 /* Stops the meter's threads, as SIGSTOP would stop an idle agent, so that only the kernel acts.
  * Make no other call to the meter until it is resumed. */
@@ -114,6 +118,8 @@ bool site_has_skipped_probes(const struct site *site);
 pid_t site_spawn(struct site *site, int (*work)(void *context), void *context);
 /* The child's exit status, or 128 + the signal that ended it. */
 int site_wait(struct site *site, pid_t child);
+/* Both of those. */
+int site_run(struct site *site, int (*work)(void *context), void *context);
 
 /* For a child: every caller gets the same one. */
 void stay_on_one_cpu(void);
