@@ -4,7 +4,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
 
-PACKAGES := libbpf libcjson libcurl libevent libevent_openssl openssl yaml-0.1
+PACKAGES := libbpf libcjson libcurl libevent libevent_openssl mount openssl smartcols yaml-0.1
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Werror
 PL_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DHASH_NONFATAL_OOM=1 -DPL_VERSION='"$(VERSION)"' \
 	-Iinclude -isystem build/skeletons

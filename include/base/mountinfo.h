@@ -3,20 +3,19 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* One line of /proc/PID/mountinfo. Paths have their octal escapes undone. */
+/* One line of /proc/PID/mountinfo. Its octal escapes are undone. */
 struct pl_mount {
     dev_t device;
     const char *root; /* the directory of the filesystem that is mounted */
     const char *point;
     const char *type;
-    const char *source;
-    const char *options; /* the superblock's, still escaped: see pl_mount_option() */
+    const char *options; /* the superblock's */
 };
 
 struct pl_mounts {
     struct pl_mount *items;
     size_t count;
-    char *text;
+    struct libmnt_table *table; /* holds the strings */
 };
 
 /* Lines that do not parse are left out: the kernel's file is not a snapshot. */

@@ -11,11 +11,12 @@ struct pl_grid {
     int max_width;            /* 0 for any */
     size_t essential_columns; /* those after them are left out before a name is cut short */
 
+    struct libscols_table *table;
+    struct libscols_line *row; /* the one being filled */
     size_t column_count;
-    unsigned right_aligned; /* a bit for each column */
-    unsigned names;         /* the same */
-    struct pl_cell *cells;
     size_t cell_count;
+    unsigned names; /* a bit for each column */
+    int widths[PL_GRID_COLUMNS];
     int error;
 };
 

@@ -16,6 +16,9 @@ enum pl_tone {
     PL_TONE_BAD,
 };
 
+/* The escape sequence that begins it, or NULL. */
+const char *pl_tone_color(enum pl_tone tone);
+
 /* A failed allocation is remembered in `error`. */
 struct pl_terminal {
     FILE *out;

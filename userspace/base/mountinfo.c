@@ -1,8 +1,8 @@
 #include "base/mountinfo.h"
 
 #include <fcntl.h>
+#include <libmount/libmount.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -13,91 +13,79 @@
 /* The kernel allows 100,000 mounts in a namespace. */
 #define MOUNTINFO_MAX (256 * PL_MIB)
 
-static char *unescape(char *text)
+PL_DEFINE_CLEANUP(struct libmnt_iter *, mnt_free_iter)
+
+/* On meeting the source /dev/root, libmount searches the block devices for its real name. That can
+ * hang on a dead disk, and nothing here needs a source. */
+static void hide_root_device(char *text)
 {
-    char *out = text;
-    for (const char *in = text; *in;) {
-        if (in[0] == '\\' && in[1] <= '3' && strspn(in + 1, "01234567") >= 3) {
-            *out++ = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
-            in += 4;
-        } else {
-            *out++ = *in++;
-        }
+    while ((text = strstr(text, " - "))) {
+        text = strchrnul(text + strlen(" - "), ' ');
+        if (pl_text_after(text, " /dev/root "))
+            text[1] = '_';
     }
-    *out = '\0';
-    return text;
 }
 
-static bool parse_device(const char *text, dev_t *ret)
+/* A line that is lost for want of memory would read as an unmount. */
+static int on_bad_line(struct libmnt_table *table, const char *name, int line)
 {
-    char *end;
-    unsigned long major_number = strtoul(text, &end, 10);
-    if (*end != ':')
-        return false;
-    unsigned long minor_number = strtoul(end + 1, &end, 10);
-    *ret = makedev((unsigned)major_number, (unsigned)minor_number);
-    return *end == '\0';
+    (void)table, (void)name, (void)line;
+    return errno == ENOMEM ? -ENOMEM : 1;
 }
 
-/* ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAGS...] - TYPE SOURCE SUPERBLOCK_OPTIONS */
-static bool parse_line(char *line, struct pl_mount *ret)
+static int list_table(struct pl_mounts *mounts)
 {
-    char *tail = strstr(line, " - "), *fields[5];
-    if (!tail)
-        return false;
-    *tail = '\0';
-    tail += strlen(" - ");
+    PL_AUTO(mnt_free_iterp) struct libmnt_iter *each = mnt_new_iter(MNT_ITER_FORWARD);
+    if (!each)
+        return -ENOMEM;
 
-    for (size_t i = 0; i < PL_COUNT(fields); i++)
-        fields[i] = strsep(&line, " ");
-    char *type = strsep(&tail, " "), *source = strsep(&tail, " ");
-    if (!line || !tail || !parse_device(fields[2], &ret->device))
-        return false;
-
-    ret->root = unescape(fields[3]);
-    ret->point = unescape(fields[4]);
-    ret->type = type;
-    ret->source = unescape(source);
-    ret->options = tail;
-    return true;
-}
-
-/* Owns `text`. */
-static int parse_in_place(char *text, struct pl_mounts *ret)
-{
-    struct pl_mounts mounts = { .text = text };
-    while (text) {
-        struct pl_mount mount;
-        if (!parse_line(strsep(&text, "\n"), &mount))
-            continue;
-        struct pl_mount *slot = PL_APPEND(mounts.items, mounts.count);
-        if (!slot) {
-            pl_mounts_done(&mounts);
+    for (struct libmnt_fs *fs; mnt_table_next_fs(mounts->table, each, &fs) == 0;) {
+        struct pl_mount *mount = PL_APPEND(mounts->items, mounts->count);
+        if (!mount)
             return -ENOMEM;
-        }
-        *slot = mount;
+        *mount = (struct pl_mount){ .device = mnt_fs_get_devno(fs),
+                                    .root = mnt_fs_get_root(fs),
+                                    .point = mnt_fs_get_target(fs),
+                                    .type = mnt_fs_get_fstype(fs),
+                                    .options = mnt_fs_get_fs_options(fs) };
     }
+    return 0;
+}
+
+static int parse(char *text, struct pl_mounts *ret)
+{
+    hide_root_device(text);
+    PL_AUTO(pl_fclosep) FILE *stream = fmemopen(text, strlen(text), "r");
+    PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { .table = mnt_new_table() };
+    if (!stream || !mounts.table)
+        return -ENOMEM;
+
+    mnt_table_set_parser_errcb(mounts.table, on_bad_line);
+    errno = 0;
+    if (mnt_table_parse_stream(mounts.table, stream, "mountinfo") < 0 || list_table(&mounts) < 0)
+        return -ENOMEM;
     *ret = mounts;
+    mounts = (struct pl_mounts){ 0 };
     return 0;
 }
 
 int pl_mounts_parse(const char *text, struct pl_mounts *ret)
 {
-    char *copy = strdup(text);
-    return copy ? parse_in_place(copy, ret) : -ENOMEM;
+    PL_AUTO(pl_freep) char *copy = strdup(text);
+    return copy ? parse(copy, ret) : -ENOMEM;
 }
 
 int pl_mounts_read(const char *path, struct pl_mounts *ret)
 {
-    char *text;
+    PL_AUTO(pl_freep) char *text = NULL;
     int r = pl_file_read(AT_FDCWD, path, MOUNTINFO_MAX, &text, NULL);
-    return r < 0 ? r : parse_in_place(text, ret);
+    return r < 0 ? r : parse(text, ret);
 }
 
 void pl_mounts_done(struct pl_mounts *mounts)
 {
     free(mounts->items);
-    free(mounts->text);
+    mnt_unref_table(mounts->table);
     *mounts = (struct pl_mounts){ 0 };
 }
 
@@ -123,17 +111,13 @@ const struct pl_mount *pl_mounts_holding(const struct pl_mounts *mounts, const c
 
 int pl_mount_option(const struct pl_mount *mount, const char *name, char **ret)
 {
-    for (const char *option = mount->options; *option;) {
-        const char *end = strchrnul(option, ','), *value = pl_text_after(option, name);
-        if (value && value <= end && (value == end || *value == '=')) {
-            value += value != end;
-            char *copy = strndup(value, (size_t)(end - value));
-            if (!copy)
-                return -ENOMEM;
-            *ret = unescape(copy);
-            return 0;
-        }
-        option = end + (*end == ',');
-    }
-    return -ENOENT;
+    char *value = NULL;
+    size_t size = 0;
+    if (mnt_optstr_get_option(mount->options, name, &value, &size) != 0)
+        return -ENOENT;
+    char *copy = strndup(value ?: "", size);
+    if (!copy)
+        return -ENOMEM;
+    *ret = copy;
+    return 0;
 }

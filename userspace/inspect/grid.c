@@ -1,44 +1,26 @@
+/* libsmartcols aligns and colours. What a narrow window does without is chosen here, since the
+ * library would cut off the ends of names, where replicas differ. */
 #include "inspect/grid.h"
 
-#include "base/array.h"
-#include "base/number.h"
+#include <libsmartcols/libsmartcols.h>
+#include <locale.h>
+#include <string.h>
 
-#define GUTTER 2
+#include "base/number.h"
+#include "base/text.h"
+
+#define GUTTER "  "
 /* Names are cut to the first width before any column is left out, and to the second after. */
 #define AMPLE_NAME_WIDTH 32
 #define LEAST_NAME_WIDTH 9
 
-struct pl_cell {
-    char *text;
-    enum pl_tone tone;
-};
+PL_DEFINE_CLEANUP(struct libscols_iter *, scols_free_iter)
+PL_DEFINE_CLEANUP(locale_t, freelocale)
 
 struct layout {
     int widths[PL_GRID_COLUMNS];
     size_t count; /* of the columns that are shown */
 };
-
-void pl_grid_add(struct pl_grid *grid, enum pl_tone tone, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    PL_AUTO(pl_freep) char *text = pl_printable_format(format, arguments);
-    va_end(arguments);
-
-    struct pl_cell *cell = text ? PL_APPEND(grid->cells, grid->cell_count) : NULL;
-    if (cell)
-        *cell = (struct pl_cell){ PL_MOVE(text), tone };
-    else
-        grid->error = -ENOMEM;
-}
-
-void pl_grid_add_heading(struct pl_grid *grid, const char *heading)
-{
-    bool right = *heading == '>', name = *heading == '~';
-    grid->right_aligned |= (unsigned)right << grid->column_count;
-    grid->names |= (unsigned)name << grid->column_count++;
-    pl_grid_add(grid, PL_TONE_HEADING, "%s", heading + (right || name));
-}
 
 static bool starts_a_character(char byte)
 {
@@ -60,11 +42,44 @@ static const char *skip_characters(const char *utf8, int count)
     return utf8;
 }
 
+/* Takes `text`. */
+static int add_cell(struct pl_grid *grid, enum pl_tone tone, char *text)
+{
+    size_t column = grid->cell_count++ % grid->column_count;
+    if (column == 0)
+        grid->row = scols_table_new_line(grid->table, NULL);
+    if (!text || scols_line_refer_data(grid->row, column, text) < 0) {
+        free(text);
+        return -ENOMEM;
+    }
+    grid->widths[column] = (int)pl_max(grid->widths[column], width_of(text));
+    return scols_cell_set_color(scols_line_get_cell(grid->row, column), pl_tone_color(tone));
+}
+
+void pl_grid_add(struct pl_grid *grid, enum pl_tone tone, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    grid->error = grid->error ?: add_cell(grid, tone, pl_printable_format(format, arguments));
+    va_end(arguments);
+}
+
+/* Headings are an ordinary row, so that they are shortened and indented like the rest. */
+void pl_grid_add_heading(struct pl_grid *grid, const char *heading)
+{
+    bool right = *heading == '>', name = *heading == '~';
+    grid->table = grid->table ?: scols_new_table();
+    grid->names |= (unsigned)name << grid->column_count++;
+    if (!scols_table_new_column(grid->table, NULL, 0, right ? SCOLS_FL_RIGHT : 0))
+        grid->error = -ENOMEM;
+    pl_grid_add(grid, PL_TONE_HEADING, "%s", heading + (right || name));
+}
+
 static bool overflows(const struct pl_grid *grid, const struct layout *layout)
 {
-    int width = grid->indent - GUTTER;
+    int width = grid->indent - (int)strlen(GUTTER);
     for (size_t i = 0; i < layout->count; i++)
-        width += GUTTER + layout->widths[i];
+        width += (int)strlen(GUTTER) + layout->widths[i];
     return grid->max_width > 0 && width > grid->max_width;
 }
 
@@ -84,10 +99,7 @@ static void shorten_names(const struct pl_grid *grid, struct layout *layout, int
 static struct layout lay_out(const struct pl_grid *grid)
 {
     struct layout whole = { .count = grid->column_count };
-    for (size_t i = 0; i < grid->cell_count; i++) {
-        int *width = &whole.widths[i % grid->column_count];
-        *width = (int)pl_max(*width, width_of(grid->cells[i].text));
-    }
+    memcpy(whole.widths, grid->widths, sizeof(whole.widths));
 
     for (;; whole.count--) {
         struct layout fitted = whole;
@@ -98,51 +110,66 @@ static struct layout lay_out(const struct pl_grid *grid)
     }
 }
 
-/* The middle goes, since replicas differ only at the end. */
-static void print_cell(struct pl_terminal *terminal, const struct pl_cell *cell, int width)
+static int replace_text(struct libscols_cell *cell, char *text)
 {
-    int excess = width_of(cell->text) - width;
-    if (excess <= 0) {
-        pl_say(terminal, cell->tone, "%s", cell->text);
-        return;
-    }
-    const char *cut = skip_characters(cell->text, (width - 1) / 2);
-    pl_say(terminal, cell->tone, "%.*s~%s", (int)(cut - cell->text), cell->text,
-           skip_characters(cut, excess + 1));
+    return text ? scols_cell_refer_data(cell, text) : -ENOMEM;
 }
 
-static void print_row(const struct pl_grid *grid, const struct layout *layout,
-                      const struct pl_cell *cells, struct pl_terminal *terminal)
+static int cut_middle(struct libscols_cell *cell, int width)
 {
-    /* Spaces are written only before text, so that no line ends in them. */
-    int owed = grid->indent;
+    const char *text = scols_cell_get_data(cell) ?: "";
+    int excess = width_of(text) - width;
+    if (excess <= 0)
+        return 0;
+    const char *cut = skip_characters(text, (width - 1) / 2);
+    return replace_text(
+        cell, pl_text_format("%.*s~%s", (int)(cut - text), text, skip_characters(cut, excess + 1)));
+}
 
-    for (size_t i = 0; i < layout->count; i++) {
-        int padding = (int)pl_max(layout->widths[i] - width_of(cells[i].text), 0);
-        bool right = grid->right_aligned & 1U << i;
+static int fit_row(struct libscols_line *row, const struct layout *layout, int indent)
+{
+    for (size_t i = 0; i < layout->count; i++)
+        if (cut_middle(scols_line_get_cell(row, i), layout->widths[i]) < 0)
+            return -ENOMEM;
+    struct libscols_cell *first = scols_line_get_cell(row, 0);
+    return replace_text(first, pl_text_format("%*s%s", indent, "", scols_cell_get_data(first)));
+}
 
-        owed += right ? padding : 0;
-        if (*cells[i].text) {
-            fprintf(terminal->out, "%*s", owed, "");
-            print_cell(terminal, &cells[i], layout->widths[i]);
-            owed = 0;
-        }
-        owed += GUTTER + (right ? 0 : padding);
-    }
-    fputc('\n', terminal->out);
+static int fit(struct pl_grid *grid)
+{
+    struct layout layout = lay_out(grid);
+    for (size_t i = layout.count; i < grid->column_count; i++)
+        scols_column_set_flags(scols_table_get_column(grid->table, i), SCOLS_FL_HIDDEN);
+
+    PL_AUTO(scols_free_iterp) struct libscols_iter *each = scols_new_iter(SCOLS_ITER_FORWARD);
+    int r = each ? 0 : -ENOMEM;
+    for (struct libscols_line *row; r == 0 && scols_table_next_line(grid->table, each, &row) == 0;)
+        r = fit_row(row, &layout, grid->indent);
+    return r;
+}
+
+static int print_table(struct libscols_table *table, struct pl_terminal *terminal)
+{
+    scols_table_set_stream(table, terminal->out);
+    scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+    scols_table_enable_colors(table, terminal->color);
+    scols_table_enable_noheadings(table, true);
+    scols_table_enable_noencoding(table, true);
+    scols_table_enable_minout(table, true);
+
+    /* Cells are UTF-8, whatever the user's locale. */
+    PL_AUTO(freelocalep) locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t previous = uselocale(utf8);
+    int r = scols_table_set_column_separator(table, GUTTER) ?: scols_print_table(table);
+    uselocale(previous);
+    return r;
 }
 
 void pl_grid_print(struct pl_grid *grid, struct pl_terminal *terminal)
 {
-    if (grid->error < 0) {
-        terminal->error = grid->error;
-    } else {
-        struct layout layout = lay_out(grid);
-        for (size_t i = 0; i < grid->cell_count; i += grid->column_count)
-            print_row(grid, &layout, &grid->cells[i], terminal);
-    }
-    for (size_t i = 0; i < grid->cell_count; i++)
-        free(grid->cells[i].text);
-    free(grid->cells);
+    int r = grid->error ?: fit(grid) ?: print_table(grid->table, terminal);
+    if (r < 0)
+        terminal->error = r;
+    scols_unref_table(grid->table);
     *grid = (struct pl_grid){ 0 };
 }

@@ -37,14 +37,19 @@ char *pl_printable_format(const char *format, va_list arguments)
     return text;
 }
 
+const char *pl_tone_color(enum pl_tone tone)
+{
+    static const char *const colors[] = { [PL_TONE_HEADING] = "\033[1m",
+                                          [PL_TONE_GOOD] = "\033[32m",
+                                          [PL_TONE_WARNING] = "\033[33m",
+                                          [PL_TONE_BAD] = "\033[1;31m" };
+    return colors[tone];
+}
+
 static void put(struct pl_terminal *terminal, enum pl_tone tone, const char *text)
 {
-    static const char *const codes[] = { [PL_TONE_HEADING] = "1",
-                                         [PL_TONE_GOOD] = "32",
-                                         [PL_TONE_WARNING] = "33",
-                                         [PL_TONE_BAD] = "1;31" };
-    if (terminal->color && codes[tone])
-        fprintf(terminal->out, "\033[%sm%s\033[m", codes[tone], text);
+    if (terminal->color && pl_tone_color(tone))
+        fprintf(terminal->out, "%s%s\033[m", pl_tone_color(tone), text);
     else
         fputs(text, terminal->out);
 }

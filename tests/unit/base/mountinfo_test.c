@@ -6,8 +6,9 @@
 #include "support/allocation.h"
 #include "support/test.h"
 
-static const char table[] = "1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n"
-                            "2 1 0:41 / /my\\040root rw - overlay  rw,upperdir=/a\\054b,userxattr\n"
+static const char table[] = "1 0 8:1 / / rw shared:1 - ext4 /dev/root rw\n"
+                            "2 1 0:41 / /my\\040root rw - overlay  rw,context=\"s0:c1,c2\","
+                            "upperdir=/a\\040b,userxattr\n"
                             "3 1 8:2 /old /var rw - xfs /dev/sda2 rw\n"
                             "4 3 8:3 /new /var rw - xfs /dev/sda3 rw\n"
                             "5 1 8:4 / /cut";
@@ -21,10 +22,18 @@ static void escapes_are_undone_and_cut_lines_left_out(void **state)
     assert_string_equal(mounts.items[1].point, "/my root");
     assert_int_equal(mounts.items[1].device, makedev(0, 41));
     assert_ok(pl_mount_option(&mounts.items[1], "upperdir", &upper));
-    assert_string_equal(upper, "/a,b");
+    assert_string_equal(upper, "/a b");
     assert_int_equal(pl_mount_option(&mounts.items[1], "upper", &flag), -ENOENT);
     assert_ok(pl_mount_option(&mounts.items[1], "userxattr", &flag));
     assert_string_equal(flag, "");
+}
+
+/* As a process that is exiting shows. */
+static void an_empty_table_has_no_mounts(void **state)
+{
+    PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { .count = 1 };
+    assert_ok(pl_mounts_parse("", &mounts));
+    assert_int_equal(mounts.count, 0);
 }
 
 static int find_holders(void *context)
@@ -47,6 +56,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(escapes_are_undone_and_cut_lines_left_out),
+        cmocka_unit_test(an_empty_table_has_no_mounts),
         cmocka_unit_test(the_topmost_mount_holds_a_path),
     };
     return cmocka_run_group_tests_name("mountinfo", tests, NULL, NULL);

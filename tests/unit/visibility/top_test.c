@@ -143,6 +143,17 @@ static void a_name_is_cut_between_characters(void **state)
     assert_string_equal(text, "NAME\nàáâã~êëìíî\n");
 }
 
+static void a_wide_character_takes_two_columns(void **state)
+{
+    struct pl_grid grid = { .indent = 2 };
+    pl_grid_add_heading(&grid, "HELD-BY");
+    pl_grid_add_heading(&grid, "PATH");
+    pl_grid_add(&grid, PL_TONE_PLAIN, "日本");
+    pl_grid_add(&grid, PL_TONE_PLAIN, "/a\\b");
+    PL_AUTO(pl_freep) char *text = printed_by(false, pl_grid_print(&grid, terminal));
+    assert_string_equal(text, "  HELD-BY  PATH\n  日本     /a\\b\n");
+}
+
 /* The pods shown may be one namespace's, and the disk's largest in another. */
 static void the_disks_above_the_pods_name_no_largest_pod(void **state)
 {
@@ -226,6 +237,7 @@ int main(void)
         cmocka_unit_test(a_frame_fits_its_window),
         cmocka_unit_test(long_names_give_way_to_the_figures),
         cmocka_unit_test(a_name_is_cut_between_characters),
+        cmocka_unit_test(a_wide_character_takes_two_columns),
         cmocka_unit_test(the_disks_above_the_pods_name_no_largest_pod),
         cmocka_unit_test(a_scan_in_progress_is_mentioned),
         cmocka_unit_test(selectors_read_as_kubectls_do),
