@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := $(shell sed -n 's/.*PL_VERSION "\(.*\)"/\1/p' include/base/version.h)
 
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
@@ -6,8 +6,7 @@ CFLAGS ?= -O2 -g
 
 PACKAGES := libbpf libcjson libcurl libevent libevent_openssl mount openssl smartcols yaml-0.1
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Werror
-PL_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DHASH_NONFATAL_OOM=1 -DPL_VERSION='"$(VERSION)"' \
-	-Iinclude -isystem build/skeletons
+PL_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DHASH_NONFATAL_OOM=1 -Iinclude -isystem build/skeletons
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 PL_LDLIBS = -Wl,--as-needed,-z,relro,-z,now $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
 

@@ -709,7 +709,7 @@ spec:
       - operator: Exists
       containers:
         - name: agent
-          image: "localhost/plimsoll:0.1.0"
+          image: "localhost/plimsoll:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent

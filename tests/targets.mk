@@ -55,7 +55,7 @@ soak:
 	@$(call run_each,$(wildcard tests/soak/$(or $(ONLY),*)_soak.sh))
 
 # Scripts pass these to clang-tidy.
-lint: export TIDY_FLAGS = $(subst ',,$(TEST_CPPFLAGS))
+lint: export TIDY_FLAGS = $(TEST_CPPFLAGS)
 lint: export TIDY_BPF_FLAGS = $(BPF_CFLAGS)
 lint:
 	@deploy/install-packages.sh build check lab test lint

@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/timer.h"
+#include "base/version.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
 #include "cli/flags.h"

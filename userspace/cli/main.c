@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/version.h"
 #include "cli/command.h"
 
 #define TYPO_DISTANCE 2

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/version.h"
 
 #define CONNECT_TIMEOUT_SECONDS 10L
 /* With the kernel's nine probes, a peer that vanished is noticed within 100 s. */

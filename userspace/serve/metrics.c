@@ -5,6 +5,7 @@
 #include "api/figures.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/version.h"
 #include "serve/metrics_pods.h"
 #include "serve/roles.h"
 

@@ -2,6 +2,7 @@
 
 #include "api/figures.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "serve/roles.h"
 
 static void add_unless_unlimited(struct pl_json_builder *json, const char *key, int64_t value)
