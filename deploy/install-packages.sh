@@ -40,7 +40,7 @@ disable_services_of() {
 
 for purpose; do
     if ! grep -q "^$purpose " "$(dirname "$0")/packages.txt"; then
-        echo "No package has the purpose \"$purpose\": give build, check, lab, test, bench, matrix or lint." >&2
+        echo "No package has the purpose \"$purpose\": give build, check, lab, test, bench, soak, matrix, release or lint." >&2
         exit 2
     fi
 done

@@ -13,7 +13,7 @@ fuzzers: $$(FUZZERS)
 benchmarks: all image test-images $$(BENCHMARKS)
 built-for-unit: $$(UNIT_TESTS)
 built-for-cli: all
-built-for-package: image
+built-for-package: image $$(ACCESSORIES)
 built-for-kernel: all $$(KERNEL_TESTS)
 built-for-fuzz: fuzzers
 built-for-guest: all $$(GUEST_TESTS)

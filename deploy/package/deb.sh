@@ -1,17 +1,19 @@
 #!/bin/bash
 # Turns a tree that `make install` filled into a Debian package.
 #
-#   deb.sh TREE VERSION OUTPUT
+#   deb.sh TREE NATIVE_PROGRAM VERSION ARCHITECTURE OUTPUT
+#
+# NATIVE_PROGRAM tells the dependencies, which are the same on every architecture.
 set -euo pipefail
 
-tree=$(realpath "$1") version=$2 output=$3
+tree=$(realpath "$1") native=$(realpath "$2") version=$3 architecture=$4 output=$5
 umask 022
 
 # dpkg-shlibdeps runs only beside a debian/control.
 dependencies() (
     cd "$tree/DEBIAN"
     mkdir debian && touch debian/control
-    dpkg-shlibdeps -O "$tree/usr/bin/plimsoll" | sed 's/^shlibs:Depends=//'
+    dpkg-shlibdeps -O "$native" | sed 's/^shlibs:Depends=//'
     rm -r debian
 )
 
@@ -21,9 +23,9 @@ depends=$(dependencies)
 cat >"$tree/DEBIAN/control" <<CONTROL
 Package: plimsoll
 Version: $version
-Architecture: $(dpkg --print-architecture)
+Architecture: $architecture
 Maintainer: Plimsoll maintainers
-Installed-Size: $(du -sk "$tree/usr" | cut -f1)
+Installed-Size: $(find "$tree/usr" -type f -printf '%s\n' | awk '{ kib += int($1 / 1024) + 1 } END { print kib }')
 Depends: $depends
 Section: admin
 Priority: optional

@@ -1,4 +1,4 @@
-/* One table gives a command its parsing, its --help and its "did you mean". */
+/* One table gives a command its parsing, its --help, its completion and its "did you mean". */
 #pragma once
 
 #include <stdbool.h>
@@ -27,13 +27,19 @@ struct pl_flag {
 struct pl_usage_text {
     const char *synopsis; /* what follows "plimsoll " */
     const char *description;
-    const char *examples; /* lines, each ending in a newline */
-    bool runs_a_command;  /* flags end at the first operand */
+    const char *examples;        /* lines, each ending in a newline */
+    bool runs_a_command;         /* flags end at the first operand */
+    const char *const *operands; /* the words that may be one, if they are few; ends with NULL */
 };
 
 #define PL_FLAGS_PARSED (-1)
 
+/* As argv[1], asks for completions of the last word. It is known by its address, so that no
+ * argument can pass for it. */
+extern const char pl_flags_completing[];
+
 /* Returns PL_FLAGS_PARSED with the operands in argv[1] to argv[*argc - 1], followed by NULL.
- * Otherwise it has printed the help or the mistake, and returns the status to exit with. */
+ * Otherwise it has printed the help, the completions or the mistake, and returns the status to exit
+ * with. */
 int pl_flags_parse(const struct pl_usage_text *usage, const struct pl_flag *flags, size_t count,
                    int *argc, char **argv);

@@ -58,6 +58,8 @@ struct pl_kube_config {
 
 int pl_kube_config_load(const struct pl_kube_choice *choice, struct pl_kube_config **ret,
                         struct pl_error *error);
+/* An array of the contexts that `choice` could name. */
+int pl_kube_context_names(const struct pl_kube_choice *choice, pl_json **ret);
 /* From a service account's directory and KUBERNETES_SERVICE_HOST and _PORT. */
 int pl_kube_config_in_cluster(const char *directory, struct pl_kube_config **ret,
                               struct pl_error *error);

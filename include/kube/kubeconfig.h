@@ -6,3 +6,4 @@
  * from the context named, or from the current one if that is NULL. */
 int pl_kubeconfig_read(const char *const *paths, size_t count, const char *context_name,
                        struct pl_kube_config *config, struct pl_error *error);
+int pl_kubeconfig_context_names(const char *const *paths, size_t count, pl_json **ret);

@@ -77,6 +77,13 @@ test_manifest_installs_a_working_agent() {
     wait_for_our_eviction flooder
 }
 
+test_completion_offers_the_clusters_names() {
+    assert_equal "$("$PLIMSOLL" __complete top -n kube-s)" $'kube-system\n:4'
+    assert_equal "$("$PLIMSOLL" __complete top --node '')" "$NODE"$'\n:4'
+    assert_equal "$("$PLIMSOLL" __complete explain -n plimsoll plimsoll-a)" "$(agent_pod)"$'\n:4'
+    assert_equal "$("$PLIMSOLL" __complete explain '')" :4 'in an empty namespace'
+}
+
 test_agent_gives_up_sys_admin() {
     local pid sets sys_admin=$((1 << 21))
     pid=$(pgrep --full '^/usr/bin/plimsoll agent')
@@ -143,6 +150,7 @@ test_uninstall_takes_the_fence_away_and_leaves_pods_running() {
 }
 
 run_cases test_manifest_installs_a_working_agent test_agent_gives_up_sys_admin \
+    test_completion_offers_the_clusters_names \
     test_agent_is_confined_to_its_node test_deleting_the_manifest_leaves_nothing \
     test_upgrade_under_load_loses_no_count_and_harms_no_pod \
     test_uninstall_takes_the_fence_away_and_leaves_pods_running

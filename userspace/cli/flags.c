@@ -7,9 +7,12 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/completion.h"
 
 #define HELP_COLUMN 32
 #define LINE_WIDTH 100
+
+const char pl_flags_completing[] = "";
 
 struct table {
     const struct pl_flag *flags;
@@ -196,8 +199,10 @@ static int identify(struct table table, const char *word, const struct pl_flag *
     return pl_fail(error, -EINVAL, "unknown flag %.*s: see --help", (int)(equals - word), word);
 }
 
-/* Returns how many words the flag at words[0] took. */
-static int take_flag(struct table table, char **words, int count, struct pl_error *error)
+/* Returns how many words the flag at words[0] took. If its value is missing, it is `*unfinished`.
+ */
+static int take_flag(struct table table, char **words, int count, const struct pl_flag **unfinished,
+                     struct pl_error *error)
 {
     const struct pl_flag *flag;
     const char *value;
@@ -215,13 +220,44 @@ static int take_flag(struct table table, char **words, int count, struct pl_erro
     }
     if (!value && flag->boolean)
         value = "true";
-    if (!value && (count < 2 || strcmp(words[1], "--") == 0))
+    if (!value && (count < 2 || strcmp(words[1], "--") == 0)) {
+        *unfinished = flag;
         return pl_fail(error, -EINVAL, "--%s needs a value", flag->name);
+    }
     if (!value)
         value = words[taken++];
 
     r = store(flag, value, error);
     return r < 0 ? pl_fail(error, r, "--%s: %s", flag->name, error->text) : taken;
+}
+
+static bool is_operand(const char *word)
+{
+    return word[0] != '-' || word[1] == '\0';
+}
+
+/* Passes over mistakes, since the line is not finished. */
+static struct pl_cursor find_cursor(const struct pl_usage_text *usage, struct table table,
+                                    char **words, int count)
+{
+    struct pl_cursor cursor = { .typed = words[--count], .in_flags = true };
+    struct pl_error error;
+
+    for (int i = 0, taken; i<count; i += taken> 0 ? taken : 1) {
+        taken = 1;
+        cursor.value_of = NULL;
+        if (!cursor.in_flags || is_operand(words[i])) {
+            cursor.operands_before++;
+            cursor.in_flags = cursor.in_flags && !usage->runs_a_command;
+        } else if (strcmp(words[i], "--") == 0) {
+            cursor.in_flags = false;
+        } else {
+            taken = take_flag(table, words + i, count - i, &cursor.value_of, &error);
+        }
+    }
+    if (cursor.in_flags && !cursor.value_of && *cursor.typed == '-' && strchr(cursor.typed, '='))
+        identify(table, cursor.typed, &cursor.value_of, &cursor.typed, &error);
+    return cursor;
 }
 
 int pl_flags_parse(const struct pl_usage_text *usage, const struct pl_flag *flags, size_t count,
@@ -231,8 +267,12 @@ int pl_flags_parse(const struct pl_usage_text *usage, const struct pl_flag *flag
     bool in_flags = true;
     int kept = 1;
 
+    if (*argc > 2 && argv[1] == pl_flags_completing) {
+        struct pl_cursor cursor = find_cursor(usage, table, argv + 2, *argc - 2);
+        return pl_completion_end(pl_complete(usage, flags, count, &cursor));
+    }
     for (int i = 1; i < *argc;) {
-        if (!in_flags || argv[i][0] != '-' || argv[i][1] == '\0') {
+        if (!in_flags || is_operand(argv[i])) {
             argv[kept++] = argv[i++];
             in_flags = in_flags && !usage->runs_a_command;
         } else if (strcmp(argv[i], "--") == 0) {
@@ -243,7 +283,8 @@ int pl_flags_parse(const struct pl_usage_text *usage, const struct pl_flag *flag
             return EXIT_SUCCESS;
         } else {
             struct pl_error error;
-            int taken = take_flag(table, argv + i, *argc - i, &error);
+            int taken =
+                take_flag(table, argv + i, *argc - i, &(const struct pl_flag *){ 0 }, &error);
             if (taken < 0)
                 return pl_usage_error("%s", error.text);
             i += taken;

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -5,6 +6,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"
+#include "cli/completion.h"
 
 #define TYPO_DISTANCE 2
 
@@ -21,7 +23,7 @@ static void print_help(FILE *out)
           "Commands:\n",
           out);
     FOREACH_COMMAND (entry)
-        fprintf(out, "  %-12s%s\n", (*entry)->name, (*entry)->summary);
+        fprintf(out, "  %-14s%s\n", (*entry)->name, (*entry)->summary);
     fputs(
         "\nExamples:\n"
         "  plimsoll top -A\n"
@@ -46,12 +48,38 @@ static int run_command(int argc, char **argv)
     return pl_usage_error("unknown command \"%s\": see `plimsoll --help`", argv[0]);
 }
 
+/* argv[1] onwards are the words after "plimsoll", of which the last is being typed. */
+static int complete(int argc, char **argv)
+{
+    const char *typed = argc > 1 ? argv[argc - 1] : "";
+    bool at_command = argc <= 2 || (argc == 3 && strcmp(argv[1], "help") == 0);
+
+    FOREACH_COMMAND (entry) {
+        if (at_command) {
+            pl_completion_offer(typed, (*entry)->name, (*entry)->summary);
+        } else if (strcmp(argv[1], (*entry)->name) == 0) {
+            argv[0] = argv[1];
+            argv[1] = (char *)pl_flags_completing;
+            return (*entry)->main(argc, argv);
+        }
+    }
+    if (argc <= 2 && *typed == '-') {
+        pl_completion_offer(typed, "--help", "List the commands");
+        pl_completion_offer(typed, "--version", "Name the release");
+    }
+    return pl_completion_end(PL_FALLBACK_NOTHING);
+}
+
 int main(int argc, char **argv)
 {
+    if (strcmp(program_invocation_short_name, "kubectl_complete-plimsoll") == 0)
+        return complete(argc, argv);
     if (argc < 2) {
         print_help(stderr);
         return PL_EXIT_USAGE;
     }
+    if (strcmp(argv[1], "__complete") == 0)
+        return complete(argc - 1, argv + 1);
     if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0) {
         puts("plimsoll " PL_VERSION);
         return EXIT_SUCCESS;

@@ -91,34 +91,58 @@ static int from_files(const char *const *paths, size_t count, const char *contex
     return 0;
 }
 
+struct search {
+    char *list;
+    const char **paths; /* the kubeconfig files that apply */
+    size_t count;
+};
+
+static void search_done(struct search *search)
+{
+    free(search->list);
+    free(search->paths);
+}
+
+static int find_files(const struct pl_kube_choice *choice, struct search *search)
+{
+    bool named = choice->kubeconfig && *choice->kubeconfig;
+    const char *listed = named ? choice->kubeconfig : variable("KUBECONFIG");
+    search->list =
+        listed ? strdup(listed) : pl_text_format("%s/.kube/config", variable("HOME") ?: "");
+    if (!search->list)
+        return -ENOMEM;
+
+    for (char *rest = search->list, *path; (path = strsep(&rest, listed && !named ? ":" : ""));) {
+        if (!named && access(path, F_OK) < 0)
+            continue;
+        const char **slot = PL_APPEND(search->paths, search->count);
+        if (!slot)
+            return -ENOMEM;
+        *slot = path;
+    }
+    return 0;
+}
+
 int pl_kube_config_load(const struct pl_kube_choice *choice, struct pl_kube_config **ret,
                         struct pl_error *error)
 {
-    if (choice->kubeconfig && *choice->kubeconfig)
-        return from_files(&choice->kubeconfig, 1, choice->context, ret, error);
-
-    const char *listed = variable("KUBECONFIG");
-    PL_AUTO(pl_freep)
-    char *list =
-        listed ? strdup(listed) : pl_text_format("%s/.kube/config", variable("HOME") ?: "");
-    PL_AUTO(pl_freep) const char **paths = NULL;
-    size_t count = 0;
-    if (!list)
+    PL_AUTO(search_done) struct search search = { 0 };
+    if (find_files(choice, &search) < 0)
         return pl_fail(error, -ENOMEM, "%m");
-
-    for (char *rest = list, *path; (path = strsep(&rest, listed ? ":" : ""));) {
-        if (access(path, F_OK) < 0)
-            continue;
-        const char **slot = PL_APPEND(paths, count);
-        if (!slot)
-            return pl_fail(error, -ENOMEM, "%m");
-        *slot = path;
-    }
-    if (count > 0)
-        return from_files(paths, count, choice->context, ret, error);
-    if (listed)
-        return pl_fail(error, -ENOENT, "KUBECONFIG names no file that exists: %s", listed);
+    if (search.count > 0)
+        return from_files(search.paths, search.count, choice->context, ret, error);
+    if (variable("KUBECONFIG"))
+        return pl_fail(error, -ENOENT, "KUBECONFIG names no file that exists: %s",
+                       variable("KUBECONFIG"));
     if (choice->context && *choice->context)
-        return pl_fail(error, -ENOENT, "--context needs a kubeconfig, and there is no %s", list);
+        return pl_fail(error, -ENOENT, "--context needs a kubeconfig, and there is no %s",
+                       search.list);
     return pl_kube_config_in_cluster(SERVICE_ACCOUNT, ret, error);
+}
+
+int pl_kube_context_names(const struct pl_kube_choice *choice, pl_json **ret)
+{
+    PL_AUTO(search_done) struct search search = { 0 };
+    return find_files(choice, &search)
+               ?: pl_kubeconfig_context_names(search.paths, search.count, ret);
 }

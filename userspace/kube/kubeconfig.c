@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/json_builder.h"
 #include "base/text.h"
 #include "base/yaml.h"
 
@@ -305,4 +306,19 @@ int pl_kubeconfig_read(const char *const *paths, size_t count, const char *conte
         return pl_fail(error, -EINVAL, "kubeconfig %s names no current-context: pass --context",
                        paths[0]);
     return find_entry(&files, "contexts", &context) ?: take_context(&files, &context, config);
+}
+
+int pl_kubeconfig_context_names(const char *const *paths, size_t count, pl_json **ret)
+{
+    PL_AUTO(pl_json_discard) struct pl_json_builder names = { 0 };
+    pl_json_open_array(&names, NULL);
+    for (size_t i = 0; i < count; i++) {
+        PL_AUTO(pl_json_freep) pl_json *document = NULL;
+        int r = read_document(paths[i], &document, NULL);
+        if (r < 0)
+            return r;
+        PL_JSON_FOREACH (context, pl_json_member(document, "contexts"))
+            pl_json_add_string(&names, NULL, pl_json_string(context, "name"));
+    }
+    return pl_json_finish(&names, ret);
 }
