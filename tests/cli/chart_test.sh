@@ -32,7 +32,7 @@ test_schema_names_a_mistyped_value() {
     local setting name
     for setting in agent.mode=enforcing agent.slack=8MB agent.defaultLimit=1gi agent.modes=observe \
         agent.relief.validation=15 agent.kubeletRoot=var/lib scheduler.percentageOfNodesToScore=101 \
-        scheduler.name=default-scheduler agent.defaultLimit=10 agent.podInodeLimit=5 \
+        scheduler.name=default-scheduler agent.defaultLimit=10 agent.podInodeLimit=5 image.digest=4f1c \
         agent.count=kubelet,agent.countImageVolumes=true; do
         capture helm template "$CHART" --set "$setting"
         assert_status 1
@@ -92,6 +92,40 @@ test_monitoring_objects_carry_the_rules_and_the_dashboard() {
         '.spec.endpoints[0] | .port == "metrics" and .honorLabels'
 }
 
+test_chart_renders_the_same_twice() {
+    local render=(helm template plimsoll "$CHART" --values tests/cluster/every-value.yaml
+        --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy
+        --set scheduler.image=scheduler:1 --set serviceMonitor.minimal=true)
+    local section
+    while read -r section; do
+        render+=(--set "$section.enabled=true")
+    done < <(awk -F: '/^[a-z]/ { section = $1 } /^  enabled:/ { print section }' "$CHART/values.yaml")
+    "${render[@]}" >"$SCRATCH/first.yaml"
+    assert grep -q 'secretName: "plimsoll-extender-tls"' "$SCRATCH/first.yaml"
+    assert diff "$SCRATCH/first.yaml" <("${render[@]}")
+}
+
+test_a_digest_pins_every_container() {
+    local digest
+    digest=sha256:$(printf 'a%.0s' {1..64})
+    assert_equal "$(helm template "$CHART" --set "image.digest=$digest,image.tag=v1" \
+        --set extender.enabled=true,taint.enabled=true | grep -o 'image: .*' | sort -u)" \
+        "image: \"localhost/plimsoll:v1@$digest\""
+}
+
+test_minimal_keeps_what_is_queried_before_ones_own_rules() {
+    local rules
+    rules=$(object ServiceMonitor plimsoll --set serviceMonitor.enabled=true,serviceMonitor.minimal=true \
+        --set-json 'serviceMonitor.metricRelabelings=[{"action": "labeldrop", "regex": "uid"}]' |
+        jq '.spec.endpoints[0].metricRelabelings')
+    assert_json "$rules" 'map(.action) == ["keep", "labeldrop"]'
+    assert_json "$rules" '.[0].regex | split("|") |
+        ["plimsoll_pod_limit_ratio", "plimsoll_extender_ready", "plimsoll_scope_held_bytes"] - . == []
+        and all(. != "plimsoll_container_inodes")'
+}
+
+run_cases test_chart_renders_the_same_twice test_a_digest_pins_every_container \
+    test_minimal_keeps_what_is_queried_before_ones_own_rules
 run_cases test_chart_lints_with_each_file_of_values test_chart_names_this_release \
     test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
     test_raised_requests_follow_the_clusters_api \

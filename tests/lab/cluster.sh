@@ -82,6 +82,7 @@ start_cluster() {
 install_chart() {
     local image=$ROOT/build/image.tar workload
     load_images "$image"
+    kubectl apply --server-side --force-conflicts -f "$ROOT/deploy/helm/plimsoll/crds" >/dev/null
     # The checksum replaces the pods when the binary has changed under the same tag.
     helm upgrade --install plimsoll "$ROOT/deploy/helm/plimsoll" --reset-values \
         --namespace plimsoll --create-namespace \

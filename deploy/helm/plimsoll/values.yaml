@@ -5,6 +5,8 @@ image:
   repository: localhost/plimsoll
   # The chart's appVersion when empty.
   tag: ""
+  # Pins the image, whatever its tag, as in sha256:4f1c... `make release` prints it.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 podAnnotations: {}
@@ -132,8 +134,8 @@ extender:
   # For a node whose report is stale or missing: allocatable or refuse.
   onStale: allocatable
   staleAfter: ""
-  # A Secret with ca.crt, tls.crt, tls.key, client.crt and client.key. The chart makes one when
-  # this is empty.
+  # A Secret with ca.crt, tls.crt, tls.key, client.crt and client.key. When this is empty, a Job
+  # makes plimsoll-extender-tls.
   tlsSecret: ""
   # A fixed address for the Service, since a control plane usually cannot resolve cluster DNS.
   clusterIP: ""
@@ -151,6 +153,10 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+  # Keeps only the metrics that the chart's dashboard and alerts use.
+  minimal: false
+  # Applied after that.
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}

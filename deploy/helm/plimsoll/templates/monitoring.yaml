@@ -37,6 +37,16 @@ spec:
       relabelings:
         - sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
+      {{- $rules := .Values.serviceMonitor.metricRelabelings | default list }}
+      {{- if .Values.serviceMonitor.minimal }}
+      {{- $queries := print (.Files.Get "files/alerts.yaml") (.Files.Get "files/dashboard.json") }}
+      {{- $used := regexFindAll "plimsoll_[a-z0-9_]+" $queries -1 | uniq | sortAlpha | join "|" }}
+      {{- $rules = prepend $rules (dict "action" "keep" "sourceLabels" (list "__name__") "regex" $used) }}
+      {{- end }}
+      {{- with $rules }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
