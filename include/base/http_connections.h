@@ -38,3 +38,6 @@ void pl_http_connections_done(struct pl_http_connections *connections);
 struct pl_http_connection *pl_http_connection_find(const struct pl_http_connections *connections,
                                                    const struct evhttp_connection *http);
 void pl_http_connection_enter(struct pl_http_connection *connection, enum pl_http_phase phase);
+/* Joins a small reply's headers and body, which would be two TLS records and wake the client twice.
+ */
+void pl_http_connection_coalesce(struct pl_http_connection *connection);

@@ -108,7 +108,7 @@ compare() {
             fi
             start_extender --shortlist "${SHORTLIST:-100}"
             wait_until extender_is_ready
-            run_scheduler "$1-extended-$pair" "$3 | .extenders = [extender]" "$extended" extender
+            run_scheduler "$1-extended-$pair" "$3 | .extenders = extenders" "$extended" extender
             lab stop extender
         done
     done

@@ -58,6 +58,6 @@ test_an_idle_size_limit_does_not_close_the_node() {
 
 lab install
 start_extender
-start_scheduler plimsoll '.extenders = [extender]'
+start_scheduler plimsoll '.extenders = extenders'
 wait_until extender_is_ready
 run_cases test_a_pod_waits_until_the_disk_has_room test_an_idle_size_limit_does_not_close_the_node

@@ -248,8 +248,8 @@ test_a_restart_forgets_neither_bound_nor_waiting_pods() {
 
 install_report_type
 start_extender
-start_scheduler plimsoll '.extenders = [extender]'
-start_scheduler whole-nodes '.extenders = [extender | del(.bindVerb) | .nodeCacheCapable = false]'
+start_scheduler plimsoll '.extenders = extenders'
+start_scheduler whole-nodes '.extenders = [extender | .nodeCacheCapable = false]'
 wait_until extender_is_ready
 
 # First and alone: any other case's nodes and pods would make the scheduler retry by itself.

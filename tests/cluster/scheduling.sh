@@ -28,14 +28,16 @@ extender_is_ready() {
 }
 
 # start_scheduler NAME JQ_FILTER [OPTION...]: the filter edits its configuration, and may use
-# `extender` for the chart's entry.
+# `extenders` for the chart's entries, or `extender` for the first, which does not bind.
 start_scheduler() {
     jq -n --arg name "$1" --arg pki "$PKI" --arg url "$EXTENDER" '
-        def extender: {
-            urlPrefix: $url, filterVerb: "filter", prioritizeVerb: "prioritize", bindVerb: "bind",
-            preemptVerb: "preempt", weight: 2, nodeCacheCapable: true, httpTimeout: "10s", enableHTTPS: true,
+        def client: {
+            urlPrefix: $url, nodeCacheCapable: true, httpTimeout: "10s", enableHTTPS: true,
             tlsConfig: {serverName: "kubernetes.default.svc", caFile: "\($pki)/ca.crt",
                         certFile: "\($pki)/scheduler.crt", keyFile: "\($pki)/scheduler.key"}};
+        def extender: client + {
+            filterVerb: "filter", prioritizeVerb: "prioritize", preemptVerb: "preempt", weight: 2};
+        def extenders: [extender, client + {bindVerb: "bind"}];
         {apiVersion: "kubescheduler.config.k8s.io/v1", kind: "KubeSchedulerConfiguration",
          clientConnection: {kubeconfig: "\($pki)/scheduler.conf"},
          leaderElection: {leaderElect: false}, profiles: [{schedulerName: $name}]} | '"$2" \

@@ -36,6 +36,15 @@ void pl_http_connection_enter(struct pl_http_connection *connection, enum pl_htt
                        phase == PL_HTTP_IDLE ? IDLE_TIMEOUT_NS : all->timeout_ns);
 }
 
+void pl_http_connection_coalesce(struct pl_http_connection *connection)
+{
+    struct evbuffer *output = bufferevent_get_output(connection->buffers);
+    size_t size = evbuffer_get_length(output);
+
+    if (size <= SSL3_RT_MAX_PLAIN_LENGTH)
+        evbuffer_pullup(output, -1);
+}
+
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
     struct pl_http_connection *connection = context;

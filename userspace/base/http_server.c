@@ -76,8 +76,9 @@ static void request_free(struct pl_http_request *request)
     free(request);
 }
 
-static bool enter(struct pl_http_server *server, struct evhttp_request *http,
-                  enum pl_http_phase phase)
+/* NULL if the client has gone. */
+static struct pl_http_connection *enter(struct pl_http_server *server, struct evhttp_request *http,
+                                        enum pl_http_phase phase)
 {
     struct pl_http_connection *connection =
         pl_http_connection_find(&server->connections, evhttp_request_get_connection(http));
@@ -97,12 +98,14 @@ static void send_reply(struct pl_http_request *request, int status, const char *
     struct evhttp_request *http = request->http;
     struct evkeyvalq *headers = evhttp_request_get_output_headers(http);
 
-    enter(request->server, http, PL_HTTP_SENDING);
+    struct pl_http_connection *connection = enter(request->server, http, PL_HTTP_SENDING);
     evhttp_request_set_on_complete_cb(http, on_sent, request->server);
     if (!body_is_whole || evhttp_add_header(headers, "Content-Type", content_type) < 0)
         status = HTTP_INTERNAL;
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     evhttp_send_reply(http, status, NULL, NULL);
+    if (connection)
+        pl_http_connection_coalesce(connection);
     request_free(request);
 }
 

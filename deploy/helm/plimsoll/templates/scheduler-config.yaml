@@ -22,20 +22,27 @@ data:
     profiles:
       - schedulerName: {{ .Values.scheduler.name | quote }}
     extenders:
-      - urlPrefix: https://127.0.0.1:8443
-        filterVerb: filter
+      - filterVerb: filter
         prioritizeVerb: prioritize
         preemptVerb: preempt
-        # Only a binder that cannot be ignored can refuse the excess of a burst.
-        bindVerb: bind
-        ignorable: false
         weight: {{ .Values.scheduler.extenderWeight }}
-        nodeCacheCapable: true
-        httpTimeout: 10s
-        enableHTTPS: true
-        tlsConfig:
-          serverName: plimsoll-extender.{{ .Release.Namespace }}.svc
-          caFile: /etc/plimsoll/tls/ca.crt
-          certFile: /etc/plimsoll/tls/client.crt
-          keyFile: /etc/plimsoll/tls/client.key
+        {{- include "plimsoll.extenderClient" . | nindent 8 }}
+      # Each entry keeps two idle connections. Binds run side by side, and in one entry they would
+      # take both, and leave the next pod's filter to wait for a TLS handshake.
+      - bindVerb: bind
+        {{- include "plimsoll.extenderClient" . | nindent 8 }}
+{{- end }}
+
+{{- define "plimsoll.extenderClient" -}}
+urlPrefix: https://127.0.0.1:8443
+{{- /* Only a binder that cannot be ignored can refuse the excess of a burst. */}}
+ignorable: false
+nodeCacheCapable: true
+httpTimeout: 10s
+enableHTTPS: true
+tlsConfig:
+  serverName: plimsoll-extender.{{ .Release.Namespace }}.svc
+  caFile: /etc/plimsoll/tls/ca.crt
+  certFile: /etc/plimsoll/tls/client.crt
+  keyFile: /etc/plimsoll/tls/client.key
 {{- end }}
