@@ -11,7 +11,7 @@ struct pl_roster {
     uint64_t departures; /* the cluster's, when the entries were last cleared */
 };
 
-/* Sets each candidate's node. */
+/* Sets the node of up to `count` candidates, from `first` on. */
 int pl_roster_resolve(struct pl_roster *roster, const struct pl_fit_cluster *cluster,
-                      struct pl_offer *offer);
+                      struct pl_offer *offer, size_t first, size_t count);
 void pl_roster_done(struct pl_roster *roster);

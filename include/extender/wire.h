@@ -10,9 +10,14 @@ struct pl_candidate {
     const pl_json *object;    /* the Node or its name. NULL for a name that needs no escaping */
     struct pl_fit_node *node; /* NULL if the watch has not shown it */
     struct pl_fit_verdict verdict;
-    bool is_left_out; /* of a shortlist, though it fits */
+    bool is_left_out; /* unchecked, since the shortlist was full */
     int score;
 };
+
+static inline bool pl_candidate_passes(const struct pl_candidate *candidate)
+{
+    return !candidate->is_left_out && candidate->verdict.cause == PL_FIT_FITS;
+}
 
 /* The arguments of filter and prioritize. */
 struct pl_offer {

@@ -17,6 +17,8 @@
 /* With fewer nodes than this, the scheduler offers all that pass its own filters. */
 #define SMALLEST_SAMPLE 100
 #define EXTENDER_MAX_SCORE 10
+/* Nodes looked up at a time: enough for prefetching to pay, and few more than a shortlist needs. */
+#define LOOKUP_BATCH 128
 
 void pl_extender_init(struct pl_extender *extender, const struct pl_fit_policy *policy)
 {
@@ -114,15 +116,11 @@ static int demand_of(struct pl_extender *extender, const struct pl_fit_pod *pod,
     return 0;
 }
 
-static int prepare(struct pl_extender *extender, struct pl_offer *offer, struct pl_fit_pod *pod,
+static int prepare(struct pl_extender *extender, const pl_json *object, struct pl_fit_pod *pod,
                    struct pl_fit_demand *demand, struct pl_error *error)
 {
-    int r = pl_fit_pod_from_json(&extender->cluster.names, offer->pod, PL_FIT_STORAGE, pod, error);
-    if (r == 0)
-        r = demand_of(extender, pod, demand, error);
-    if (r == 0 && pl_roster_resolve(&extender->roster, &extender->cluster, offer) < 0)
-        return pl_fail(error, -ENOMEM, "%m");
-    return r;
+    return pl_fit_pod_from_json(&extender->cluster.names, object, PL_FIT_STORAGE, pod, error)
+               ?: demand_of(extender, pod, demand, error);
 }
 
 /* The scheduler offers a large cluster's nodes a sample at a time, and gives up on the pod if the
@@ -163,19 +161,30 @@ static bool prefers_nodes(const pl_json *pod)
 
 /* Each node that passes is decoded twice and scored, which is most of a pod's cost to the
  * scheduler. Its own cure is to sample, but it samples before this filter, and may miss the only
- * nodes with room. This is the same sample, taken afterwards. */
-static void shortlist(struct pl_extender *extender, struct pl_offer *offer)
+ * nodes with room. So the sample is taken here: the check stops once the shortlist is full. */
+static int check_nodes(struct pl_extender *extender, struct pl_offer *offer,
+                       const struct pl_fit_demand *demand, struct pl_moment now)
 {
-    size_t start = extender->shortlist_start, taken = 0;
-    for (size_t step = 0; step < offer->count; step++) {
-        struct pl_candidate *candidate = &offer->candidates[(start + step) % offer->count];
-        candidate->is_left_out = taken == extender->shortlist;
-        if (!candidate->is_left_out && candidate->verdict.cause == PL_FIT_FITS) {
-            taken++;
-            extender->shortlist_start = (start + step + 1) % offer->count;
+    size_t wanted =
+        extender->shortlist && !prefers_nodes(offer->pod) ? extender->shortlist : SIZE_MAX;
+    size_t index = extender->shortlist_start;
+    for (size_t step = 0; step < offer->count; step++, index++) {
+        index = index < offer->count ? index : 0;
+        struct pl_candidate *candidate = &offer->candidates[index];
+        if (wanted == 0) {
+            candidate->is_left_out = offer->is_shortlisted = true;
+            continue;
         }
+        if ((step == 0 || index % LOOKUP_BATCH == 0) &&
+            pl_roster_resolve(&extender->roster, &extender->cluster, offer, index,
+                              LOOKUP_BATCH - index % LOOKUP_BATCH) < 0)
+            return -ENOMEM;
+        candidate->verdict = pl_fit_check(demand, node_at(offer, index), now.realtime_ns, NULL);
+        extender->counters.verdicts_total[candidate->verdict.cause]++;
+        if (candidate->verdict.cause == PL_FIT_FITS && --wanted == 0)
+            extender->shortlist_start = index + 1;
     }
-    offer->is_shortlisted = true;
+    return 0;
 }
 
 static int follow_up(struct pl_extender *extender, struct pl_offer *offer,
@@ -184,9 +193,7 @@ static int follow_up(struct pl_extender *extender, struct pl_offer *offer,
     struct pl_fit_node *last_passed = NULL;
     size_t passed = 0;
     for (size_t i = 0; i < offer->count; i++) {
-        enum pl_fit_cause cause = offer->candidates[i].verdict.cause;
-        extender->counters.verdicts_total[cause]++;
-        if (cause == PL_FIT_FITS) {
+        if (pl_candidate_passes(&offer->candidates[i])) {
             last_passed = offer->candidates[i].node;
             passed++;
         }
@@ -195,8 +202,6 @@ static int follow_up(struct pl_extender *extender, struct pl_offer *offer,
         enrol_waiter(extender, offer, now);
         return hold_nominated_node(extender, pl_table_get(&extender->cluster.residents, uid), now);
     }
-    if (extender->shortlist > 0 && passed > extender->shortlist && !prefers_nodes(offer->pod))
-        shortlist(extender, offer);
     pl_waiters_remove(&extender->waiters, uid);
     if (uid && pl_fit_capacity_assume(&extender->cluster, &demand->claims, now.monotonic_ns) < 0)
         return -ENOMEM;
@@ -235,17 +240,14 @@ int pl_extender_filter(struct pl_extender *extender, struct pl_offer *offer, boo
     extender->counters.filters_total++;
 
     struct pl_fit_resident *resident = start_over(extender, offer->pod);
-    int r = prepare(extender, offer, &pod, &demand, error);
+    int r = prepare(extender, offer->pod, &pod, &demand, error);
     if (r == 0 && uid)
         r = check_claims_are_known(extender, &pod, error);
     if (r == 0 && may_bind && uid)
         r = pl_fit_ledger_admit(&extender->cluster, offer->pod, now.monotonic_ns, &resident, error);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < offer->count; i++)
-        offer->candidates[i].verdict =
-            pl_fit_check(&demand, node_at(offer, i), now.realtime_ns, NULL);
-    r = follow_up(extender, offer, &demand, uid, now);
+    r = check_nodes(extender, offer, &demand, now) ?: follow_up(extender, offer, &demand, uid, now);
     return r < 0 ? pl_fail(error, r, "%m") : 0;
 }
 
@@ -255,9 +257,11 @@ int pl_extender_prioritize(struct pl_extender *extender, struct pl_offer *offer,
     PL_AUTO(pl_fit_pod_done) struct pl_fit_pod pod = { 0 };
     PL_AUTO(pl_fit_demand_done) struct pl_fit_demand demand = { 0 };
     extender->counters.priorities_total++;
-    int r = prepare(extender, offer, &pod, &demand, error);
+    int r = prepare(extender, offer->pod, &pod, &demand, error);
     if (r < 0)
         return r;
+    if (pl_roster_resolve(&extender->roster, &extender->cluster, offer, 0, offer->count) < 0)
+        return pl_fail(error, -ENOMEM, "%m");
     for (size_t i = 0; i < offer->count; i++) {
         int64_t score = pl_fit_score_headroom(&demand, node_at(offer, i), now.realtime_ns);
         offer->candidates[i].score =
@@ -295,8 +299,7 @@ int pl_extender_preempt(struct pl_extender *extender, const pl_json *arguments,
         return r;
 
     struct pl_fit_resident *resident = start_over(extender, object);
-    r = pl_fit_pod_from_json(&extender->cluster.names, object, PL_FIT_STORAGE, &pod, error)
-            ?: demand_of(extender, &pod, &demand, error);
+    r = prepare(extender, object, &pod, &demand, error);
     if (r < 0)
         return r;
     pl_json_open_object(reply, NULL);

@@ -64,20 +64,21 @@ static struct pl_fit_node *find(struct pl_roster_entry *first, const struct pl_f
 }
 
 int pl_roster_resolve(struct pl_roster *roster, const struct pl_fit_cluster *cluster,
-                      struct pl_offer *offer)
+                      struct pl_offer *offer, size_t first, size_t count)
 {
     int r = renew(roster, cluster);
     if (r < 0)
         return r;
 
+    size_t end = first + count < offer->count ? first + count : offer->count;
     struct pl_roster_entry *ahead[LOOKAHEAD];
-    for (size_t i = 0; i < offer->count + LOOKAHEAD; i++) {
+    for (size_t i = first; i < end + LOOKAHEAD; i++) {
         struct pl_roster_entry **entry = &ahead[i % LOOKAHEAD];
-        if (i >= LOOKAHEAD) {
+        if (i >= first + LOOKAHEAD) {
             struct pl_candidate *candidate = &offer->candidates[i - LOOKAHEAD];
             candidate->node = find(*entry, cluster, candidate->name);
         }
-        if (i < offer->count) {
+        if (i < end) {
             *entry = &roster->entries[hash_name(&offer->candidates[i]) & (roster->capacity - 1)];
             __builtin_prefetch(*entry);
             __builtin_prefetch(*entry + 1);

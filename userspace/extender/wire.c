@@ -281,7 +281,7 @@ static void put_passed(struct writer *writer, const struct pl_offer *offer)
     put(writer, offer->by_name ? "\"NodeNames\":[" : "\"Nodes\":{\"items\":[");
     for (const struct pl_candidate *it = offer->candidates; it < offer->candidates + offer->count;
          it++) {
-        if (it->verdict.cause != PL_FIT_FITS || it->is_left_out)
+        if (!pl_candidate_passes(it))
             continue;
         put(writer, separator);
         if (offer->by_name)

@@ -340,6 +340,21 @@ static void a_shortlist_goes_round_the_nodes_that_fit(void **state)
                  "['a','b','c','d']");
 }
 
+static void a_shortlist_finds_the_few_nodes_with_room(void **state)
+{
+    struct rig *rig = *state;
+    rig->extender.shortlist = 2;
+    for (int i = 1; i < 300; i++) {
+        PL_AUTO(pl_freep) char *names = NULL;
+        size_t size;
+        FILE *out = open_memstream(&names, &size);
+        for (int place = 0; place < 300; place++)
+            fputs(place == i ? "a," : place == i - 1 ? "b," : "x,", out);
+        fclose(out);
+        assert_holds(filter(rig, "p", 5, names), "{'NodeNames':['b','a']");
+    }
+}
+
 /* The filter's reply or the error, for a body that is written with ' for ". */
 static int post(struct rig *rig, const char *quoted)
 {
@@ -436,6 +451,7 @@ int main(void)
         RIGGED(holds_a_nominated_pods_place),
         RIGGED(binds_only_as_the_settled_leader),
         RIGGED(a_shortlist_goes_round_the_nodes_that_fit),
+        RIGGED(a_shortlist_finds_the_few_nodes_with_room),
         RIGGED(reads_names_in_place_only_where_that_is_safe),
         RIGGED(survives_failed_allocations),
     };
