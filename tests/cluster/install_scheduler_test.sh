@@ -75,6 +75,25 @@ test_a_standby_finishes_a_burst_and_overfills_no_node() {
     refute prints "$leader" leading_pod
 }
 
+test_a_hung_extender_is_replaced() {
+    local leader frozen_at
+    create_node roomy
+    defer kubectl delete node roomy
+    defer remove_pods --all
+    publish_report roomy 31
+    wait_for_field pdb/plimsoll-extender .status.disruptionsAllowed 1 --namespace plimsoll
+    leader=$(leading_pod)
+
+    freeze_container "$(field "pod/$leader" '.status.initContainerStatuses[0].containerID' --namespace plimsoll)"
+    frozen_at=$SECONDS
+    submit_some 1 12
+    wait_until prints 10 bound_count
+    echo "all that fit were placed $((SECONDS - frozen_at)) s after the hang"
+    wait_for_field "pod/$leader" '.status.initContainerStatuses[0] | .restartCount > 0 and .ready' true \
+        --namespace plimsoll
+    assert_equal "$(bound_count)" 10
+}
+
 test_doctor_notices_that_no_extender_runs() {
     kubectl scale --namespace plimsoll deployment/plimsoll-extender --replicas 0
     wait_for_field deployment/plimsoll-extender .status.readyReplicas null --namespace plimsoll
@@ -121,5 +140,5 @@ test_stanza_covers_every_pod_and_never_blocks_scheduling() {
 }
 
 run_cases test_chart_scheduler_places_pods_that_opt_in \
-    test_a_standby_finishes_a_burst_and_overfills_no_node test_doctor_notices_that_no_extender_runs \
-    test_stanza_covers_every_pod_and_never_blocks_scheduling
+    test_a_standby_finishes_a_burst_and_overfills_no_node test_a_hung_extender_is_replaced \
+    test_doctor_notices_that_no_extender_runs test_stanza_covers_every_pod_and_never_blocks_scheduling

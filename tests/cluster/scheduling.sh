@@ -106,13 +106,18 @@ remove_pods() {
     kubectl delete pods "$@" --force --grace-period 0 &>/dev/null
 }
 
+# freeze_container ID: as a pod's status gives it.
+freeze_container() {
+    kill -STOP "$(<"/run/containerd/io.containerd.runtime.v2.task/k8s.io/${1#*://}/init.pid")"
+}
+
 # crash_pod NAME: one of Plimsoll's, as when its node dies. Its processes stop where they are,
 # and nothing gives a Lease back.
 crash_pod() {
     local id
     for id in $(field "pod/$1" '.status | .containerStatuses[], .initContainerStatuses[]? | .containerID' \
         --namespace plimsoll); do
-        kill -STOP "$(<"/run/containerd/io.containerd.runtime.v2.task/k8s.io/${id#*://}/init.pid")"
+        freeze_container "$id"
     done
     kubectl delete pod --namespace plimsoll "$1" --force --grace-period 0
 }

@@ -65,7 +65,18 @@ spec:
           ports:
             - {name: https, containerPort: 8443}
             - {name: metrics, containerPort: 9746}
+          {{- if $scheduler.enabled }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 5
+          # A hung extender goes with its scheduler, which could otherwise win the Lease back in vain.
+          {{- include "plimsoll.extenderLiveness" "/healthz" | nindent 10 }}
+            terminationGracePeriodSeconds: 1
+          {{- else }}
           {{- include "plimsoll.probes" . | nindent 10 }}
+          {{- end }}
           resources:
             {{- toYaml $extender.resources | nindent 12 }}
           {{- include "plimsoll.unprivilegedContainer" . | nindent 10 }}
@@ -89,11 +100,7 @@ spec:
             timeoutSeconds: 2
             failureThreshold: 5
           # This asks the extender: without it the scheduler places nothing, and must give up the lead.
-          livenessProbe:
-            httpGet: {path: /readyz, port: 9746}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 3
+          {{- include "plimsoll.extenderLiveness" "/readyz" | nindent 10 }}
           resources:
             {{- toYaml $scheduler.resources | nindent 12 }}
           {{- include "plimsoll.unprivilegedContainer" . | nindent 10 }}
@@ -131,4 +138,13 @@ spec:
   ports:
     - {name: https, port: 8443, targetPort: 8443}
     - {name: metrics, port: 9746, targetPort: 9746}
+{{- end }}
+
+{{- /* Gives up after 9 to 11 s of silence, which leaves a standby time to place pods within 20 s. */}}
+{{- define "plimsoll.extenderLiveness" -}}
+livenessProbe:
+  httpGet: {path: {{ . }}, port: 9746}
+  periodSeconds: 2
+  timeoutSeconds: 3
+  failureThreshold: 3
 {{- end }}
