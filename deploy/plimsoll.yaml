@@ -783,6 +783,10 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE, DELETE]
         resources: [pods, pods/status]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [nodes]
       - apiGroups: [plimsoll.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -807,6 +811,16 @@ spec:
           field in dyn(oldObject).spec && dyn(object).spec[field] == dyn(oldObject).spec[field])
       reason: Forbidden
       message: the agent may change nothing in a pod's spec but activeDeadlineSeconds
+    # See taint-expiry.yaml.
+    - expression: >-
+        request.resource.resource != "nodes" ||
+        dyn(object).spec.?taints.orValue([]) ==
+          dyn(oldObject).spec.?taints.orValue([]).filter(t, t.key != "status-taint.cluster-autoscaler.kubernetes.io/plimsoll-disk") &&
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(pair, ["spec", "metadata"].all(part,
+          pair[0][part].all(field, field in ["taints", "managedFields"] ||
+            field in pair[1][part] && pair[0][part][field] == pair[1][part][field])))
+      reason: Forbidden
+      message: the agent may change nothing of its node, except to lift Plimsoll's taint
 ---
 # Source: plimsoll/templates/backoff-policy.yaml
 # A controller replaces a pod as soon as it is Failed. The agent labels a repeat offender with a

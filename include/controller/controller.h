@@ -5,6 +5,8 @@
 #include "controller/taint.h"
 #include "kube/client.h"
 
+#define PL_CONTROLLER_LEASE "plimsoll-controller"
+
 struct pl_controller_settings {
     const char *listen;
     struct pl_taint_policy taint;

@@ -75,6 +75,26 @@ test_the_controller_may_change_only_its_own_taint() {
     done
 }
 
+test_an_agent_may_only_lift_the_taint_of_its_own_node() {
+    local change token
+    token=$(kubectl create token plimsoll-agent --namespace plimsoll --bound-object-kind Pod \
+        --bound-object-name "$(agent_pod)")
+    patch_node() {
+        curl --silent --show-error --cacert "$PKI/ca.crt" --oauth2-bearer "$token" --request PATCH \
+            --header 'Content-Type: application/merge-patch+json' --data "$(jq -n "$2")" \
+            "https://10.96.0.1/api/v1/nodes/$1?dryRun=All" | jq -r '.message // "allowed"'
+    }
+    kubectl taint node "$NODE" kept:PreferNoSchedule
+    defer kubectl taint node "$NODE" kept-
+    assert_equal "$(patch_node "$NODE" '{}')" allowed
+    assert_contains "$(patch_node spare '{}')" "may not change an object of node 'spare'"
+    for change in '.spec.taints = []' '.spec.unschedulable = true' '.metadata.labels.a = "b"' \
+        '.metadata.labels = null' '.metadata.finalizers = ["example.com/a"]' \
+        ".spec.taints = [{key: \"kept\", effect: \"PreferNoSchedule\"}, {key: \"$TAINT\", effect: \"NoSchedule\"}]"; do
+        assert_contains "$(patch_node "$NODE" "$change")" "except to lift Plimsoll's taint"
+    done
+}
+
 test_a_filled_disk_takes_no_pods_until_it_is_freed() {
     wait_until bytes_above_margin 0
     defer rm -f "$FILLER"
@@ -107,6 +127,23 @@ test_a_disk_full_of_unused_images_is_left_alone() {
     wait_for_taint "$NODE" true
     rm "$FILLER"
     wait_for_taint "$NODE" false
+}
+
+# Its replicas die where they stand, and no node takes their replacements.
+test_the_agent_lifts_the_taint_of_a_dead_controller() {
+    local pod
+    defer rm -f "$FILLER"
+    fallocate --length "$(bytes_above_margin 1)" "$FILLER"
+    wait_for_taint "$NODE" true
+    kubectl taint node "$NODE" kept:NoSchedule
+    defer kubectl taint node "$NODE" kept-
+    for pod in $(field pods '.items[].metadata.name' --namespace plimsoll \
+        --selector app.kubernetes.io/component=controller); do
+        crash_pod "$pod"
+    done
+    holds_for 20 prints true is_tainted "$NODE"
+    wait_for_field "node/$NODE" '[.spec.taints[].key]' '["kept"]'
+    wait_for_field events 'any(.items[]; .message | contains("no controller"))' true --namespace default
 }
 
 fill_spare_node() {
@@ -149,6 +186,7 @@ NAMESPACE=none create_node spare
 kubectl taint node spare made-up:NoSchedule >/dev/null
 lab install --set taint.enabled=true --set raiseRequests.enabled=true
 
-run_side_by_side test_requests_are_raised_in_namespaces_that_ask test_the_controller_may_change_only_its_own_taint
+run_side_by_side test_requests_are_raised_in_namespaces_that_ask test_the_controller_may_change_only_its_own_taint \
+    test_an_agent_may_only_lift_the_taint_of_its_own_node
 run_cases test_a_filled_disk_takes_no_pods_until_it_is_freed test_a_disk_full_of_unused_images_is_left_alone \
-    test_no_failure_or_removal_leaves_a_taint
+    test_the_agent_lifts_the_taint_of_a_dead_controller test_no_failure_or_removal_leaves_a_taint

@@ -24,7 +24,7 @@ static void pod_removed(const char *uid, void *context)
 static int node_changed(const pl_json *node, void *context)
 {
     struct pl_agent *agent = context;
-    return pl_kubelet_set_node(agent->kubelet, node) ?: pl_reporter_set_node(agent->reporter, node);
+    return pl_kubelet_set_node(agent->kubelet, node) ?: pl_reporter_set_node(agent->reporter, node) ?: pl_taint_expiry_set_node(agent->taint_expiry, node);
 }
 
 static void measure_room(struct pl_judge_input *input, void *context)
@@ -174,6 +174,7 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
     int r = pl_node_view_init(&agent->node, &options->node);
     r = r ?: follow_kubelet(agent, options, kube, error);
     r = r ?: start_reporter(agent, options, kube, error);
+    r = r ?: pl_taint_expiry_new(kube, &agent->taint_expiry);
     pl_evictor_init(&agent->evictor, &options->eviction, options->pods.node_name, kube,
                     agent->reporter);
     r = r ?: pl_tracker_new(&options->pods, kube, meter, &agent->node, &listener, &agent->tracker);
@@ -208,6 +209,7 @@ void pl_agent_free(struct pl_agent *agent)
     pl_tracker_free(agent->tracker); /* first, as its pods call the server and the evictor back */
     pl_server_free(agent->server);
     pl_evictor_done(&agent->evictor);
+    pl_taint_expiry_free(agent->taint_expiry);
     pl_reporter_free(agent->reporter);
     pl_kubelet_free(agent->kubelet);
     pl_node_view_done(&agent->node);

@@ -8,7 +8,6 @@
 #include "kube/lease.h"
 #include "kube/watch.h"
 
-#define LEASE_NAME "plimsoll-controller"
 #define ROUND_NS PL_SECOND
 #define LIVE_PODS                                                                                  \
     "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
@@ -153,7 +152,7 @@ static int start(struct pl_controller *controller)
     if (!controller->timer)
         return -ENOMEM;
     pl_timer_start(controller->timer, ROUND_NS);
-    return pl_lease_new(controller->kube, LEASE_NAME, &controller->lease);
+    return pl_lease_new(controller->kube, PL_CONTROLLER_LEASE, &controller->lease);
 }
 
 int pl_controller_new(struct pl_kube *kube, const struct pl_controller_settings *settings,

@@ -14,6 +14,10 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE, DELETE]
         resources: [pods, pods/status]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [nodes]
       - apiGroups: [plimsoll.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -38,6 +42,16 @@ spec:
           field in dyn(oldObject).spec && dyn(object).spec[field] == dyn(oldObject).spec[field])
       reason: Forbidden
       message: the agent may change nothing in a pod's spec but activeDeadlineSeconds
+    # See taint-expiry.yaml.
+    - expression: >-
+        request.resource.resource != "nodes" ||
+        dyn(object).spec.?taints.orValue([]) ==
+          dyn(oldObject).spec.?taints.orValue([]).filter(t, t.key != "{{ include "plimsoll.taint" . }}") &&
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(pair, ["spec", "metadata"].all(part,
+          pair[0][part].all(field, field in ["taints", "managedFields"] ||
+            field in pair[1][part] && pair[0][part][field] == pair[1][part][field])))
+      reason: Forbidden
+      message: the agent may change nothing of its node, except to lift Plimsoll's taint
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
