@@ -9,7 +9,7 @@ build/stripped/plimsoll: build/plimsoll
 	@mkdir -p $(@D)
 	strip -o $@ $<
 
-build/image.tar: build/stripped/plimsoll deploy/image/pack.sh
+build/image.tar: build/stripped/plimsoll $(wildcard deploy/image/*.sh)
 	deploy/image/pack.sh $@ $(IMAGE) '{"Entrypoint": ["/usr/bin/plimsoll"]}' $<
 
 build/plimsoll.yaml: deploy/namespace.yaml $(shell find $(CHART) -type f)
