@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/quantity.h"
+#include "kube/workload.h"
 
 /* What an agent writes on a pod that it evicts. See evict/requests.h. */
 #define PL_EVICTED_CONDITION "plimsoll.dev/Evicted"
@@ -31,6 +32,7 @@ struct pl_pod_container {
     enum pl_container_role role;
     bool has_limit; /* of ephemeral-storage */
     struct pl_quantity limit;
+    struct pl_quantity request;
     bool running; /* by the pod's status */
 };
 
@@ -70,6 +72,7 @@ struct pl_pod {
     pl_json *labels;
     pl_json *annotations; /* only those that bear on eviction */
     struct pl_pod_owner owner;
+    struct pl_workload workload;
     int64_t created_ns;
     int64_t priority;
     int64_t termination_grace_seconds;
@@ -94,6 +97,7 @@ struct pl_pod {
     bool failing; /* the kubelet is stopping its containers, and will then report it Failed */
     bool has_evicted_condition;
     bool evicted_by_api; /* by anyone's call of the Eviction API */
+    bool evicted_by_kubelet;
     bool terminating;
     bool is_static; /* or the mirror of one */
 };

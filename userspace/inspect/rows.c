@@ -7,7 +7,6 @@
 #include "base/table.h"
 
 #define HORIZON_SECONDS (30 * 24 * 3600)
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 int64_t pl_figure(const pl_json *object, const char *key)
 {
@@ -218,19 +217,19 @@ static int compare_by(enum pl_order order, const struct pl_row *a, const struct 
 {
     switch (order) {
     case PL_ORDER_LIMIT:
-        return COMPARE(b->limit, a->limit);
+        return PL_COMPARE(b->limit, a->limit);
     case PL_ORDER_PERCENT:
-        return COMPARE(b->ratio, a->ratio);
+        return PL_COMPARE(b->ratio, a->ratio);
     case PL_ORDER_GROWTH:
-        return COMPARE(b->growth_bytes_per_second, a->growth_bytes_per_second);
+        return PL_COMPARE(b->growth_bytes_per_second, a->growth_bytes_per_second);
     case PL_ORDER_FULL:
-        return COMPARE(a->full_in_seconds, b->full_in_seconds);
+        return PL_COMPARE(a->full_in_seconds, b->full_in_seconds);
     case PL_ORDER_INODES:
-        return COMPARE(pl_figure(b->item, "inodes"), pl_figure(a->item, "inodes"));
+        return PL_COMPARE(pl_figure(b->item, "inodes"), pl_figure(a->item, "inodes"));
     case PL_ORDER_NAME:
         return strcmp(a->namespace, b->namespace) ?: strcmp(a->name, b->name);
     default:
-        return COMPARE(b->used_bytes, a->used_bytes);
+        return PL_COMPARE(b->used_bytes, a->used_bytes);
     }
 }
 
@@ -239,7 +238,7 @@ static int compare(const void *left, const void *right, void *order)
 {
     const struct pl_row *a = left, *b = right;
     return compare_by(*(enum pl_order *)order, a, b) ?: compare_by(PL_ORDER_USED, a, b)
-           ?: compare_by(PL_ORDER_NAME, a, b) ?: COMPARE(a->position, b->position);
+           ?: compare_by(PL_ORDER_NAME, a, b) ?: PL_COMPARE(a->position, b->position);
 }
 
 static int add_level(struct pl_rows *rows, const pl_json *source, enum pl_level level)

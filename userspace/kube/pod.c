@@ -103,6 +103,8 @@ static int decode_containers(struct pl_pod *pod, const pl_json *list, enum pl_co
         if (r < 0)
             return r;
         container->has_limit = r;
+        if (read_size(item, "resources.requests." STORAGE, &container->request) < 0)
+            return -EINVAL;
     }
     return 0;
 }
@@ -219,6 +221,7 @@ static void decode_status(struct pl_pod *pod, const pl_json *status)
         pod->phase = PL_POD_SUCCEEDED;
     else if (pl_json_string_is(status, "phase", "Failed"))
         pod->phase = PL_POD_FAILED;
+    pod->evicted_by_kubelet = pl_json_string_is(status, "reason", "Evicted");
     pod->start_ns = time_or_zero(status, "startTime");
     pod->has_address = *pl_json_string_or(status, "podIP", "");
 
@@ -240,6 +243,7 @@ int pl_pod_from_json(const pl_json *object, struct pl_pod **ret)
     int r = decode_identity(pod, pl_json_at(object, "metadata"));
     r = r ?: decode_labels(pod, pl_json_at(object, "metadata"));
     r = r ?: decode_owner(&pod->owner, pl_controller_reference(object));
+    r = r ?: pl_workload_of_pod(object, &pod->workload);
     r = r ?: decode_spec(pod, pl_json_at(object, "spec"));
     r = r ?: decode_request(pod, object);
     if (r < 0)
@@ -261,6 +265,7 @@ void pl_pod_free(struct pl_pod *pod)
     free(pod->volumes);
     pl_json_free(pod->labels);
     pl_json_free(pod->annotations);
+    pl_workload_done(&pod->workload);
     free(pod->owner.api_version);
     free(pod->owner.kind);
     free(pod->owner.name);
