@@ -118,7 +118,8 @@ test_minimal_keeps_what_is_queried_before_ones_own_rules() {
     rules=$(object ServiceMonitor plimsoll --set serviceMonitor.enabled=true,serviceMonitor.minimal=true \
         --set-json 'serviceMonitor.metricRelabelings=[{"action": "labeldrop", "regex": "uid"}]' |
         jq '.spec.endpoints[0].metricRelabelings')
-    assert_json "$rules" 'map(.action) == ["keep", "labeldrop"]'
+    assert_json "$rules" 'map(.action) == ["keep", "drop", "labeldrop"]'
+    refute grep -P 'plimsoll_scope_meter_info(?!\{meter=\\?"walk)' "$CHART"/files/*
     assert_json "$rules" '.[0].regex | split("|") |
         ["plimsoll_pod_limit_ratio", "plimsoll_extender_ready", "plimsoll_scope_held_bytes"] - . == []
         and all(. != "plimsoll_container_inodes")'

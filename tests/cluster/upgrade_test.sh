@@ -118,5 +118,21 @@ test_a_report_that_it_stored_opens_whole() {
     assert_contains "$("$PLIMSOLL" explain --namespace shop flooder)" core.tmp
 }
 
+test_helm_can_roll_back_and_upgrade_again() {
+    helm rollback plimsoll 1 --namespace plimsoll
+    wait_for_rollout
+    assert_contains "$(agent_log)" 'plimsoll 0.1.0'
+    follow_the_changelog
+}
+
+test_the_keys_can_be_renewed() {
+    local keys
+    keys=$(keys)
+    kubectl delete secret plimsoll-extender-tls --namespace plimsoll
+    upgrade --reuse-values
+    # shellcheck disable=SC2016
+    assert_json "$(keys)" --argjson old "$keys" '(keys == ($old | keys)) and .["ca.crt"] != $old["ca.crt"]'
+}
+
 run_cases test_an_upgrade_keeps_pods_records_keys_and_values test_its_files_of_values_still_work \
-    test_a_report_that_it_stored_opens_whole
+    test_a_report_that_it_stored_opens_whole test_helm_can_roll_back_and_upgrade_again test_the_keys_can_be_renewed

@@ -26,6 +26,10 @@ static int print_secret(const struct pl_certificates *certificates, char **ret)
 
     pl_json_open_object(&json, "metadata");
     pl_json_add_string(&json, "name", SECRET);
+    /* Or the upgrade that renews a Secret of Helm's own would go on to delete this one. */
+    pl_json_open_object(&json, "annotations");
+    pl_json_add_string(&json, "helm.sh/resource-policy", "keep");
+    pl_json_close(&json);
     pl_json_open_object(&json, "labels");
     pl_json_add_string(&json, "app.kubernetes.io/name", "plimsoll");
     pl_json_add_string(&json, "app.kubernetes.io/component", "extender");

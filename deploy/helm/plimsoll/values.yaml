@@ -153,7 +153,7 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
-  # Keeps only the metrics that the chart's dashboard and alerts use.
+  # Keeps only the series that the chart's dashboard and alerts use.
   minimal: false
   # Applied after that.
   metricRelabelings: []

@@ -10,6 +10,10 @@ metadata:
     {{- include "plimsoll.labels" "extender" | nindent 4 }}
 spec:
   replicas: {{ $extender.replicas }}
+  # The defaults. Helm can roll back to another strategy only from one that it has set.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}
   selector:
     matchLabels:
       {{- include "plimsoll.labels" "extender" | nindent 6 }}

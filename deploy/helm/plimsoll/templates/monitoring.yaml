@@ -41,7 +41,10 @@ spec:
       {{- if .Values.serviceMonitor.minimal }}
       {{- $queries := print (.Files.Get "files/alerts.yaml") (.Files.Get "files/dashboard.json") }}
       {{- $used := regexFindAll "plimsoll_[a-z0-9_]+" $queries -1 | uniq | sortAlpha | join "|" }}
-      {{- $rules = prepend $rules (dict "action" "keep" "sourceLabels" (list "__name__") "regex" $used) }}
+      {{- $keep := dict "action" "keep" "sourceLabels" (list "__name__") "regex" $used }}
+      {{- /* This has a series for each scope, and only those that are walked are asked for. */}}
+      {{- $drop := dict "action" "drop" "sourceLabels" (list "__name__" "meter") "regex" "plimsoll_scope_meter_info;bpf" }}
+      {{- $rules = concat (list $keep $drop) $rules }}
       {{- end }}
       {{- with $rules }}
       metricRelabelings:
