@@ -8,6 +8,7 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 ---
 # Source: plimsoll/crds/nodestoragereports.yaml
+---
 # What is stored must open in every later release. Fields are only ever added, as optional ones, and
 # lists of values stay open, so the schema has no enums.
 apiVersion: apiextensions.k8s.io/v1
@@ -506,6 +507,7 @@ spec:
                                   description: Its command name, which the pod chose.
 ---
 # Source: plimsoll/crds/workloadstoragehistories.yaml
+---
 # What is stored must open in every later release. Fields are only ever added, as optional ones, and
 # lists of values stay open, so the schema has no enums.
 apiVersion: apiextensions.k8s.io/v1

@@ -105,6 +105,11 @@ test_chart_renders_the_same_twice() {
     assert diff "$SCRATCH/first.yaml" <("${render[@]}")
 }
 
+# Helm 3's `show crds` puts nothing between the files.
+test_the_crds_can_be_joined() {
+    assert_equal "$(head --quiet --lines 1 "$CHART"/crds/* | sort -u)" ---
+}
+
 test_a_digest_pins_every_container() {
     local digest
     digest=sha256:$(printf 'a%.0s' {1..64})
@@ -126,7 +131,7 @@ test_minimal_keeps_what_is_queried_before_ones_own_rules() {
 }
 
 run_cases test_chart_renders_the_same_twice test_a_digest_pins_every_container \
-    test_minimal_keeps_what_is_queried_before_ones_own_rules
+    test_minimal_keeps_what_is_queried_before_ones_own_rules test_the_crds_can_be_joined
 run_cases test_chart_lints_with_each_file_of_values test_chart_names_this_release \
     test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
     test_raised_requests_follow_the_clusters_api \

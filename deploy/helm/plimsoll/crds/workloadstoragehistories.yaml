@@ -1,3 +1,4 @@
+---
 # What is stored must open in every later release. Fields are only ever added, as optional ones, and
 # lists of values stay open, so the schema has no enums.
 apiVersion: apiextensions.k8s.io/v1
