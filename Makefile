@@ -19,7 +19,7 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wconversion -Wno-unused-
 	-D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(shell uname -m)-linux-gnu
 BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=build/bpf/$(BPF_ARCH)/%.o)
 # Each filesystem's probes are an object of their own, with a copy of the code that they share.
-BPF_COMMON := $(filter-out %/ext4.bpf.o $(addprefix build/bpf/$(BPF_ARCH)/,xfs%),$(BPF_OBJECTS))
+BPF_COMMON := $(filter-out $(addprefix build/bpf/$(BPF_ARCH)/,ext4% xfs%),$(BPF_OBJECTS))
 SKELETONS := build/skeletons/ext4.skel.h build/skeletons/xfs.skel.h
 
 .PHONY: all clean

@@ -71,6 +71,7 @@ __noinline int settle_one(__u32 index)
     struct reading reading = { 0 };
     measure(entry, &reading);
     answer(look, entry, &reading);
+    list_if_unlinked(entry, &look->key);
     return 0;
 }
 

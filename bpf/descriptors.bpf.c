@@ -15,10 +15,7 @@ __noinline int descriptors_add(struct descriptor_sum *sum, __u64 place)
     struct file *file = (struct file *)read_word((void *)place);
     if (!sum || !file)
         return 0;
-    struct inode *inode = BPF_CORE_READ(file, f_path.dentry, d_inode);
-    struct dentry *upper = upper_dentry(inode);
-    if (upper)
-        inode = BPF_CORE_READ(upper, d_inode);
+    struct inode *inode = real_inode(BPF_CORE_READ(file, f_inode));
     if (BPF_CORE_READ(inode, i_nlink) || (__u64)inode == sum->left_out)
         return 0;
 

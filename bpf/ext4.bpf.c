@@ -27,11 +27,6 @@ struct {
 
 /* ---- Sizes ---- */
 
-static __always_inline struct ext4_inode_info *ext4_inode(struct inode *inode)
-{
-    return OUTER(inode, struct ext4_inode_info, vfs_inode);
-}
-
 static __always_inline __u32 reserved_units(struct inode *inode)
 {
     struct ext4_inode_info *info = ext4_inode(inode);

@@ -1,135 +1,7 @@
-/* Scope groups and the fence: the only code that sends a signal. */
+/* The fence: the only code that sends a signal. */
 #include "fence.h"
 
-#include "descriptors.h"
 #include "skips.h"
-
-/* A container may nest cgroups of its own. Any deeper, it is left to userspace. */
-#define CGROUP_DEPTH_MAX 32
-#define LAYER_UNKNOWN 0xffff
-
-struct figures {
-    __s64 bytes;
-    __s64 inodes;
-};
-
-/* One look at a group, from where the current task stands. */
-struct check {
-    struct figures possible;
-    struct figures certain;
-    struct figures proven; /* the same, less other containers, which may have exited */
-    __s64 open_bytes;      /* of the unlinked file that the task is changing now, if any */
-    __u64 open_inode;
-    __s64 other_open_bytes; /* of further ones among its descriptors */
-    __u32 flags;            /* the reading's */
-    __u16 scope;            /* the one that grew */
-    __u16 layer;            /* the task's root */
-    __u16 group;
-    __u16 next_member;
-    __u32 is_open;
-    __u32 node_era;    /* from before anything was summed */
-    __u32 counts_open; /* the group does */
-};
-_Static_assert(sizeof(struct check) == 3 * 16 + 3 * 8 + 4 + 4 * 2 + 3 * 4, "no padding");
-
-/* The scope that is the upper layer of the current task's root, or 0. */
-__noinline int fence_current_layer(void)
-{
-    struct task_struct *task = current_task();
-    struct dentry *upper =
-        upper_dentry(BPF_CORE_READ(task, fs, root.dentry, d_sb, s_root, d_inode));
-    struct pl_inode_entry *entry = upper ? entry_of(BPF_CORE_READ(upper, d_inode), false) : NULL;
-    return entry ? entry->scope : 0;
-}
-
-static __always_inline bool is_running(struct check *check, const struct pl_membership *member)
-{
-    if (!member->of_container || check->next_member == check->scope ||
-        member->layer == check->scope)
-        return true;
-    if (check->layer == LAYER_UNKNOWN)
-        check->layer = (__u16)fence_current_layer();
-    return member->layer && member->layer == check->layer;
-}
-
-static __always_inline void add_figures(struct figures *sum, __s64 bytes, __s64 inode_count)
-{
-    sum->bytes += bytes;
-    sum->inodes += inode_count;
-}
-
-/* Returns whether another member follows. */
-__noinline int fence_add_member(struct check *check)
-{
-    struct pl_scope_slot *scope = check ? scope_slot(check->next_member) : NULL;
-    if (!scope)
-        return false;
-    const struct pl_membership *member = scope->memberships[0].group == check->group
-                                             ? &scope->memberships[0]
-                                             : &scope->memberships[1];
-
-    __u32 era = era_of(scope);
-    __s64 bytes = pl_era_sum_in(PL_ONCE(scope->certain_kib), era) * 1024;
-    __s64 inode_count = pl_era_sum_in(PL_ONCE(scope->certain_inodes), era);
-    if (check->next_member == check->scope && !member->linked_only) {
-        bytes += check->open_bytes;
-        inode_count += check->is_open;
-        check->counts_open = true;
-    }
-    add_figures(&check->certain, bytes, inode_count);
-    if (is_running(check, member))
-        add_figures(&check->proven, bytes, inode_count);
-    add_figures(&check->possible,
-                scope->linked_bytes + scope->unexplained_bytes +
-                    (member->linked_only ? 0 : scope->unlinked_bytes),
-                scope->inodes);
-
-    check->next_member = member->next;
-    return member->next != 0;
-}
-
-__noinline int fence_sum_group(const struct pl_group_slot *group, struct check *check)
-{
-    if (!group || !check)
-        return 0;
-    check->possible = (struct figures){ 0 };
-    check->certain = check->proven = (struct figures){ .bytes = check->other_open_bytes };
-    check->counts_open = false;
-    check->next_member = (__u16)group->first_member;
-    for (int i = 0; i < PL_GROUP_MEMBERS_MAX && fence_add_member(check); i++)
-        continue;
-    return 0;
-}
-
-static __always_inline struct cgroup *current_cgroup(bool v1)
-{
-    struct task_struct *task = current_task();
-    struct css_set *set = BPF_CORE_READ(task, cgroups);
-    if (!v1)
-        return BPF_CORE_READ(set, dfl_cgrp);
-    if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, pids_cgrp_id))
-        return NULL;
-
-    __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, pids_cgrp_id);
-    struct cgroup_subsys_state *state = (void *)read_word((const __u64 *)&set->subsys + index);
-    return BPF_CORE_READ(state, cgroup);
-}
-
-__noinline int fence_current_is_tenant(__u32 tenant_id)
-{
-    struct pl_tenant_slot *tenant = tenant_slot(tenant_id);
-    __u64 wanted = tenant ? PL_ONCE(tenant->cgroup_id) : 0;
-    if (!wanted)
-        return false;
-
-    struct cgroup *cgroup = current_cgroup(tenant->cgroup_is_v1);
-    for (int depth = 0; cgroup && depth < CGROUP_DEPTH_MAX; depth++) {
-        if (BPF_CORE_READ(cgroup, kn, id) == wanted)
-            return true;
-        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
-    }
-    return false;
-}
 
 static __always_inline void name_current(struct pl_writer *writer)
 {
@@ -143,28 +15,30 @@ static __always_inline void name_current(struct pl_writer *writer)
     bpf_get_current_comm(writer->name, sizeof(writer->name));
 }
 
-__noinline int fence_name_writer(struct pl_scope_slot *scope)
+__noinline int fence_name_writer(struct pl_writer *writer)
 {
-    if (scope)
-        name_current(&scope->writer);
+    if (writer)
+        name_current(writer);
     return 0;
 }
 
 /* The kill frees unlinked files, and would leave the pod looking innocent without this. */
-__noinline int fence_close_latch(struct pl_group_slot *group, const struct check *check)
+__noinline int fence_fire(struct pl_group_slot *group, const struct check *check, __s64 call_bytes)
 {
-    if (!group || !check ||
-        __sync_val_compare_and_swap(&group->latch, PL_LATCH_OPEN, PL_LATCH_CLOSING) !=
-            PL_LATCH_OPEN)
-        return 0;
-    group->fired_bytes = check->proven.bytes;
+    if (!group || !check || bpf_send_signal(SIGKILL) < 0)
+        return false;
+    if (__sync_val_compare_and_swap(&group->latch, PL_LATCH_OPEN, PL_LATCH_CLOSING) !=
+        PL_LATCH_OPEN)
+        return true;
+    group->fired_bytes = check->proven.bytes + call_bytes;
+    group->fired_call_bytes = call_bytes;
     group->fired_unlinked_bytes =
         check->other_open_bytes + (check->counts_open ? check->open_bytes : 0);
     group->fired_inodes = check->proven.inodes;
     name_current(&group->writer);
     __sync_lock_test_and_set(&group->latch, PL_LATCH_CLOSED);
     wake_userspace();
-    return 0;
+    return true;
 }
 
 /* A directory's growth never signals: the runtime makes mount points from inside the cgroup. */
@@ -192,6 +66,9 @@ __noinline int fence_wake_if_passed(struct pl_group_slot *group, const struct pl
         return 0;
     if (check->possible.bytes > group->alert_bytes)
         alert_settler();
+    /* It may have grown by ways that no hook sees. */
+    if (group->allowance_bytes > group->quota_bytes - check->possible.bytes)
+        group->allowance_bytes = 0;
 
     bool possibly = !group->possibly_passed && passes_wake(group, &check->possible);
     bool certainly = !group->certainly_passed && passes_wake(group, &check->certain);
@@ -222,47 +99,28 @@ static __always_inline __s64 room_below(__s64 threshold, __s64 bytes, __s64 room
     return threshold - bytes >= room ? room : threshold - bytes;
 }
 
-/* Twice, for the same reason as a group is summed twice. */
-__noinline int fence_add_descriptors(struct check *check, __u32 tenant_id)
-{
-    if (!check)
-        return 0;
-    struct descriptor_sum sum = { .left_out = check->open_inode, .group = check->group };
-    sum.layer = (__u16)fence_current_layer();
-    descriptors_sum(&sum, tenant_id);
-    __s64 first = sum.ret_bytes;
-    if (first)
-        descriptors_sum(&sum, tenant_id);
-    check->other_open_bytes = sum.ret_bytes < first ? sum.ret_bytes : first;
-    return 0;
-}
-
 /* Returns how far the scope's level may rise before the group needs another look. */
 __noinline int fence_check_group(const struct pl_scope_slot *scope, struct check *check)
 {
-    __u32 id = check ? check->group : 0;
-    struct pl_group_slot *group = bpf_map_lookup_elem(&groups, &id);
+    struct pl_group_slot *group = group_slot(check ? check->group : 0);
     if (!group || !scope || !check)
         return 0;
 
     __u32 version = PL_ONCE(group->version);
     order_loads();
     check->other_open_bytes = 0;
-    fence_sum_group(group, check);
+    group_sum(group, check);
     if (check->possible.bytes > group->fence_bytes && check->proven.bytes <= group->fence_bytes &&
-        scope->fenced && fence_current_is_tenant(scope->tenant)) {
-        fence_add_descriptors(check, scope->tenant);
-        fence_sum_group(group, check);
+        scope->fenced && current_is_tenant(scope->tenant)) {
+        group_add_descriptors(check, scope->tenant);
+        group_sum(group, check);
     }
-    /* Members are read one by one, so space that moves between two could be seen in both. A second
-     * sum starts after the first has ended, and cannot see the same move. */
-    bool stop =
-        passes_fence(group, check) && scope->fenced && fence_current_is_tenant(scope->tenant);
+    bool stop = passes_fence(group, check) && scope->fenced && current_is_tenant(scope->tenant);
     bool is_peak = check->proven.bytes > peak_in(group->peak_kib, check);
     __s64 peak_bytes = check->proven.bytes;
     if (stop || is_peak) {
         order_loads();
-        fence_sum_group(group, check);
+        group_sum(group, check);
         stop = stop && passes_fence(group, check);
         peak_bytes = check->proven.bytes < peak_bytes ? check->proven.bytes : peak_bytes;
     }
@@ -270,8 +128,8 @@ __noinline int fence_check_group(const struct pl_scope_slot *scope, struct check
     if (version & 1 || version != PL_ONCE(group->version) || (stop && skips_notice()))
         return 0;
 
-    if (stop && bpf_send_signal(SIGKILL) == 0)
-        fence_close_latch(group, check);
+    if (stop)
+        fence_fire(group, check, 0);
     raise_peak(&group->peak_kib, peak_bytes, check);
     fence_wake_if_passed(group, scope, check);
 

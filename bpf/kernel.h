@@ -14,6 +14,7 @@
 #define S_IFDIR 0040000
 #define S_IFREG 0100000
 #define S_IFCHR 0020000
+#define S_IFIFO 0010000
 #define SIGKILL 9
 #define PF_KTHREAD 0x00200000
 #define SB_LAZYTIME (1 << 25)
@@ -60,6 +61,7 @@ struct super_block {
     __u32 s_time_gran;
     unsigned long s_flags;
     unsigned long s_magic;
+    __s64 s_maxbytes;
     struct dentry *s_root;
     void *s_fs_info;
     struct mutex s_vfs_rename_mutex;
@@ -101,7 +103,57 @@ struct path {
 
 struct file {
     struct path f_path;
+    struct inode *f_inode;
+    unsigned int f_flags;
+    __s64 f_pos;
     void *private_data;
+};
+
+struct kiocb {
+    struct file *ki_filp;
+    __s64 ki_pos;
+    int ki_flags;
+};
+
+struct io_cqe {
+    __s32 res;
+};
+
+struct io_kiocb {
+    struct io_cqe cqe;
+};
+
+struct io_rw {
+    __u64 addr;
+    __u32 len;
+};
+
+struct pipe_buffer {
+    unsigned int len;
+};
+
+struct pipe_inode_info {
+    unsigned int head;
+    unsigned int tail;
+    unsigned int ring_size;
+    struct pipe_buffer *bufs;
+};
+
+struct rb_node {
+    struct rb_node *rb_right;
+    struct rb_node *rb_left;
+};
+
+struct rb_root {
+    struct rb_node *rb_node;
+};
+
+struct rlimit {
+    unsigned long rlim_cur;
+};
+
+struct signal_struct {
+    struct rlimit rlim[2];
 };
 
 struct fs_struct {
@@ -175,6 +227,7 @@ struct task_struct {
     struct files_struct *files;
     struct nameidata *nameidata;
     struct css_set *cgroups;
+    struct signal_struct *signal;
 };
 
 struct bpf_prog {
@@ -194,14 +247,27 @@ struct bpf_array {
 
 struct pt_regs {
 #if defined(__TARGET_ARCH_x86)
-    unsigned long orig_ax, dx, r10;
+    unsigned long orig_ax, ax, di, si, dx, r10, r8, r9;
 #elif defined(__TARGET_ARCH_arm64)
     __u64 regs[31];
+    __u64 orig_x0;
     __s32 syscallno;
 #endif
 };
 
+struct extent_status {
+    struct rb_node rb_node;
+    __u32 es_lblk;
+    __u32 es_len;
+    __u64 es_pblk;
+};
+
+struct ext4_es_tree {
+    struct rb_root root;
+};
+
 struct ext4_inode_info {
+    struct ext4_es_tree i_es_tree;
     struct inode vfs_inode;
     struct rw_semaphore i_data_sem;
     unsigned long i_flags;
@@ -250,7 +316,12 @@ struct xfs_bmbt_irec {
     __u64 br_blockcount;
 };
 
+struct xfs_sb {
+    __u32 sb_features_ro_compat;
+};
+
 struct xfs_mount {
+    struct xfs_sb m_sb;
     struct super_block *m_super;
 };
 
@@ -365,6 +436,18 @@ static __always_inline struct dentry *upper_dentry(struct inode *inode)
     return BPF_CORE_READ(overlay, __upperdentry);
 }
 
+/* The inode that holds a file's blocks: through an overlay, the upper one. */
+static __always_inline struct inode *real_inode(struct inode *inode)
+{
+    struct dentry *upper = upper_dentry(inode);
+    return upper ? BPF_CORE_READ(upper, d_inode) : inode;
+}
+
+static __always_inline struct ext4_inode_info *ext4_inode(struct inode *inode)
+{
+    return OUTER(inode, struct ext4_inode_info, vfs_inode);
+}
+
 static __always_inline void *fork_root(struct xfs_ifork *fork)
 {
     if (bpf_core_field_exists(fork->if_data))
@@ -379,24 +462,4 @@ static __always_inline bool xfs_extents_are_locked(struct xfs_inode *ip)
         return BPF_CORE_READ(ip, i_lock.count.counter) & RWSEM_WRITER_LOCKED;
     struct xfs_inode___mrlock *old = (void *)ip;
     return BPF_CORE_READ(old, i_lock.mr_lock.count.counter) & RWSEM_WRITER_LOCKED;
-}
-
-/* The range that the current task passed to fallocate(2), if that is the call it is in. The helper
- * arrived in 5.15. */
-static __always_inline bool fallocate_arguments(__u64 *ret_offset, __u64 *ret_length)
-{
-    if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
-        return false;
-    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
-#if defined(__TARGET_ARCH_x86)
-    *ret_offset = BPF_CORE_READ(registers, dx);
-    *ret_length = BPF_CORE_READ(registers, r10);
-    return BPF_CORE_READ(registers, orig_ax) == 285;
-#elif defined(__TARGET_ARCH_arm64)
-    *ret_offset = BPF_CORE_READ(registers, regs[2]);
-    *ret_length = BPF_CORE_READ(registers, regs[3]);
-    return BPF_CORE_READ(registers, syscallno) == 47;
-#else
-    return false;
-#endif
 }

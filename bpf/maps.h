@@ -32,6 +32,14 @@ struct {
     __type(value, struct pl_inode_entry);
 } inodes __weak SEC(".maps");
 
+/* By tenant. Userspace adds and removes the lists, and the probes fill them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 512);
+    __type(key, __u32);
+    __type(value, struct pl_unlinked_list);
+} unlinked_lists __weak SEC(".maps");
+
 /* Maps hold the truth. These two only say "look": to the meter's caller, and to the settler. */
 RING(4096) wakeups __weak SEC(".maps");
 RING(4096) alerts __weak SEC(".maps");
@@ -43,6 +51,11 @@ extern struct pl_globals globals;
 static __always_inline struct pl_scope_slot *scope_slot(__u32 id)
 {
     return bpf_map_lookup_elem(&scopes, &id);
+}
+
+static __always_inline struct pl_group_slot *group_slot(__u32 id)
+{
+    return bpf_map_lookup_elem(&groups, &id);
 }
 
 static __always_inline struct pl_tenant_slot *tenant_slot(__u32 id)

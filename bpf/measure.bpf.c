@@ -81,13 +81,23 @@ __noinline int measure_remember(const struct pl_inode_key *key)
     return measure_again(&displaced);
 }
 
+__noinline int measure_file_again(const struct pl_inode_key *key)
+{
+    return key ? measure_again(key) : 0;
+}
+
+__noinline int measure_recent_files(void)
+{
+    struct recent_files *recent = recent_files();
+    for (int i = 0; recent && i < RECENT_FILES; i++)
+        measure_again(&recent->keys[i]);
+    return 0;
+}
+
 /* A task comes here to be throttled each time that it has dirtied about the square root of the
  * pages that may still be dirtied: every 4 MiB, on a machine of 24 GiB. */
 SEC("tp_btf/global_dirty_state")
 int BPF_PROG(dirtied_more)
 {
-    struct recent_files *recent = current_is_kernel_thread() ? NULL : recent_files();
-    for (int i = 0; recent && i < RECENT_FILES; i++)
-        measure_again(&recent->keys[i]);
-    return 0;
+    return current_is_kernel_thread() ? 0 : measure_recent_files();
 }

@@ -7,6 +7,7 @@
 
 #include "adopt.h"
 #include "fence.h"
+#include "unlinked.h"
 
 /* Each filesystem's file defines these. */
 extern const __u32 filesystem_magic;
@@ -80,6 +81,9 @@ static __always_inline bool is_cached(const struct pl_inode_entry *entry,
 
 int measure_queue(struct pl_inode_entry *entry, const struct pl_inode_key *key);
 int measure_remember(const struct pl_inode_key *key);
+/* Each does nothing for an inode that has left the cache. The second takes this CPU's last few. */
+int measure_file_again(const struct pl_inode_key *key);
+int measure_recent_files(void);
 
 static __always_inline void queue_for_settler(struct pl_inode_entry *entry,
                                               const struct pl_inode_key *key)
@@ -92,6 +96,7 @@ static __always_inline void queue_for_settler(struct pl_inode_entry *entry,
 static __always_inline void follow_up(struct pl_inode_entry *entry, const struct pl_inode_key *key)
 {
     queue_for_settler(entry, key);
+    list_if_unlinked(entry, key);
     if (!entry->is_directory)
         measure_remember(key);
 }

@@ -5,6 +5,7 @@
  * named fine_ are attached only in the fine gear. Where a module defines a tracepoint, the verifier
  * takes its pointers to be possibly NULL. */
 #include "edges.h"
+#include "syscall.h"
 #include "xfs_size.h"
 
 #include <bpf/bpf_tracing.h>
@@ -220,22 +221,34 @@ int BPF_PROG(vital_mapped, struct xfs_inode *ip, __u64 offset, __u64 length, int
     if (!ip || !extent || fork != XFS_DATA_FORK)
         return 0;
     bool is_delayed = (extent->br_startblock & DELAYED_BLOCK) == DELAYED_BLOCK;
-    if (is_delayed && !(ip->i_diflags & XFS_DIFLAG_PREALLOC))
-        return 0;
-    struct pl_inode_entry *entry = locate_written(&ip->i_vnode);
-    if (!entry)
-        return 0;
-
     __u32 block_shift = ip->i_vnode.i_blkbits;
     __u64 end = extent->br_startoff + extent->br_blockcount;
+    __u64 speculated = without(
+        end, blocks_spanning(larger(offset + length, (__u64)ip->i_vnode.i_size), block_shift));
+    struct pl_inode_entry *entry = !is_delayed || speculated ? locate_written(&ip->i_vnode) : NULL;
+    struct pl_scope_slot *scope = live_scope(entry);
+    if (!scope)
+        return 0;
+
     if (!is_delayed) {
         follow_write(entry, &ip->i_vnode, smaller(offset + length, end << block_shift));
-    } else if (end >
-               blocks_spanning(larger(offset + length, (__u64)ip->i_vnode.i_size), block_shift)) {
-        entry->kept_end = saturated(smaller(entry->kept_end, offset >> block_shift));
-        entry->history_unknown = false;
+        return 0;
     }
+    entry->kept_end = saturated(smaller(entry->kept_end, offset >> block_shift));
+    entry->history_unknown = false;
+    scope->speculated_kib = saturated(scope->speculated_kib + (speculated << block_shift >> 10));
     return 0;
+}
+
+/* The range that the current task passed to fallocate(2), if that is the call it is in. */
+static __always_inline bool fallocate_arguments(__u64 *ret_offset, __u64 *ret_length)
+{
+    struct pt_regs *registers = syscall_registers();
+    if (!registers || syscall_number(registers) != SYSCALL_FALLOCATE)
+        return false;
+    *ret_offset = syscall_argument(registers, 2);
+    *ret_length = syscall_argument(registers, 3);
+    return true;
 }
 
 /* Fires before the allocation. Under io_uring, and before 5.15, the range cannot be read. */

@@ -1,29 +1,8 @@
 /* Reads the last leaves of one of XFS's in-memory extent trees. The tree is read without its lock;
- * the caller checks that nothing changed meanwhile. Its layout has been the same since 4.15. */
+ * the caller checks that nothing changed meanwhile. */
 #include "xfs_extents.h"
 
-#define NODE_FANOUT 16
-#define HEIGHT_MAX 8
 #define LEAVES_MAX 4
-
-struct extent_record {
-    __u64 low;  /* offset: 54 bits; the low 10 bits of the disk block */
-    __u64 high; /* length: 21 bits; unwritten: 1 bit; the rest of the disk block */
-};
-
-struct extent_node {
-    __u64 keys[NODE_FANOUT];
-    __u64 children[NODE_FANOUT];
-};
-
-struct extent_leaf {
-    struct extent_record records[XFS_LEAF_RECORDS];
-    __u64 previous;
-    __u64 next;
-};
-
-/* A delayed extent has ones in bits 17 to 51 of its disk block. */
-#define DELAYED_BITS (((1ULL << 35) - 1) << (17 - 10 + 22))
 
 __noinline int xfs_scan_record(struct extent_query *query, __u32 index)
 {
@@ -34,8 +13,8 @@ __noinline int xfs_scan_record(struct extent_query *query, __u32 index)
     if (record.high == 0)
         return true;
 
-    __u64 start = record.low & ((1ULL << 54) - 1);
-    __u64 end = start + (record.high & ((1ULL << 21) - 1));
+    __u64 start = record_start(&record);
+    __u64 end = record_end(&record);
     if (end <= query->from)
         return false;
 
@@ -43,7 +22,7 @@ __noinline int xfs_scan_record(struct extent_query *query, __u32 index)
     __u64 kept_first = larger(first, query->kept_start);
     __u64 kept_end = query->kept_end == OPEN_END ? end : smaller(end, query->kept_end);
     __u64 kept = without(kept_end, kept_first);
-    if ((record.high & DELAYED_BITS) == DELAYED_BITS) {
+    if (record_is_delayed(&record)) {
         kept = 0;
         query->ret_delayed += end - first;
     }

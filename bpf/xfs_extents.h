@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kernel.h"
+#include "blocks.h"
+#include "xfs_tree.h"
 
 /* One fork's in-memory extent tree, and a question about it. All offsets are in blocks. */
 struct extent_query {
@@ -15,11 +16,6 @@ struct extent_query {
     __u64 ret_unwanted_end;
     __u64 ret_delayed; /* how many of those are delayed */
 };
-
-/* Offsets in a kept range have 32 bits; this one stands for "to the end". */
-#define OPEN_END (~0U)
-#define XFS_EXTENT_RECORD_SIZE 16
-#define XFS_LEAF_RECORDS 15
 
 /* Returns whether earlier records can matter. */
 int xfs_scan_record(struct extent_query *query, __u32 index);
@@ -41,24 +37,4 @@ static __always_inline bool xfs_scan_extents(struct extent_query *query)
     if (query->height == 0 || query->count == 0 || !xfs_scan_record(query, query->count - 1))
         return true;
     return query->count == 1 || xfs_scan_leaves(query, query->count - 1);
-}
-
-static __always_inline __u64 larger(__u64 a, __u64 b)
-{
-    return a > b ? a : b;
-}
-
-static __always_inline __u64 smaller(__u64 a, __u64 b)
-{
-    return a < b ? a : b;
-}
-
-static __always_inline __u64 without(__u64 blocks, __u64 unwanted)
-{
-    return blocks > unwanted ? blocks - unwanted : 0;
-}
-
-static __always_inline __u64 blocks_spanning(__u64 bytes, __u32 block_shift)
-{
-    return (bytes + (1ULL << block_shift) - 1) >> block_shift;
 }

@@ -6,7 +6,6 @@
  * Blocks that could be either XFS's or the file's are reported as unexplained. */
 #include "xfs_size.h"
 
-#define XFS_DIFLAG_EXTSIZE (1 << 11)
 /* XFS does not speculate for a smaller file, nor by more than twice a file's size. */
 #define SPECULATING_SIZE_MIN (64 << 10)
 

@@ -51,10 +51,10 @@ struct pl_inode_entry {
     __u32 queued_round;    /* the settling round for which it was last queued */
     __u32 unexplained_kib; /* XFS: blocks that may or may not be the file's own */
     __u32 kept_start;      /* XFS: the blocks that fallocate has asked for */
-    __u32 kept_end;
+    __u32 kept_end;        /* on ext4 too, as far as the hooks have seen */
     __u16 scope;
     __u8 links;           /* the low bits of i_nlink, to tell a link from an unlink */
-    __u8 history_unknown; /* XFS: fallocate may have touched it unseen */
+    __u8 history_unknown; /* fallocate may have touched it unseen */
     __u8 is_directory;
     __u8 reserved[3];
     __u32 descriptors_stamp; /* of the last sum over a task's descriptors that took it in */
@@ -111,8 +111,9 @@ struct pl_scope_slot {
     __u32 root_moves;
     __u32 root_inodes[2]; /* the low halves of the root's number, and of the workdir's */
     __s32 checked_inodes;
-    __u8 unit_shift;   /* ext4: log2 of the allocation unit, read once */
-    __u8 root_removed; /* rather than moved, so what is still counted has not left with it */
+    __u32 speculated_kib; /* XFS: preallocated since userspace last cleared this */
+    __u8 unit_shift;      /* ext4: log2 of the allocation unit, read once */
+    __u8 root_removed;    /* rather than moved, so what is still counted has not left with it */
     __u8 out_of_entries;
     __u8 untimed; /* its filesystem does not report a write once a tick */
 
@@ -128,7 +129,7 @@ struct pl_scope_slot {
     __u8 sealed;
     __u8 has_inode_thresholds;
     __u8 thinned;
-    __u8 reserved[6];
+    __u8 reserved[2];
 };
 
 /* ---- Groups and tenants ---- */
@@ -148,8 +149,12 @@ struct pl_group_slot {
     __s64 fence_bytes;
     __s64 wake_inodes;
     __s64 fence_inodes;
+    __s64 quota_bytes;
+    __s64 quota_inodes;
+    __u32 quota_errno; /* 0 if it has no quota */
     __u32 version;
     __u32 first_member;
+    __u32 reserved0;
 
     __s64 alert_bytes; /* past this, the settler is asked to look at the group's pace */
 
@@ -158,11 +163,16 @@ struct pl_group_slot {
     __s64 fired_bytes;
     __s64 fired_unlinked_bytes;
     __s64 fired_inodes;
+    __s64 fired_call_bytes; /* the part of fired_bytes that a call asked for, and did not get */
+    __s64 allowance_bytes;  /* what calls may ask for before one is examined again */
+    __s64 refused_writes;
+    __s64 refused_inodes;
+    struct pl_inode_key examined; /* the file of the last call that was */
     struct pl_writer writer;
     __u32 latch;
     __u8 possibly_passed; /* userspace clears these to hear of the next crossing */
     __u8 certainly_passed;
-    __u8 reserved[18];
+    __u8 reserved[14];
 };
 
 struct pl_tenant_slot {
@@ -175,16 +185,23 @@ struct pl_tenant_slot {
     __u32 reserved[7];
 };
 
+#define PL_UNLINKED_LIST_LENGTH 32
+
+/* Some unlinked files of a tenant that has a quota, each at the place that its number gives. */
+struct pl_unlinked_list {
+    struct pl_inode_key keys[PL_UNLINKED_LIST_LENGTH];
+};
+
 /* ---- The node ---- */
 
 #define PL_VITAL_PROBES_MAX 8
 
 struct pl_shared {
     __u32 era;
-    __u32 round;    /* of settling */
-    __u32 scanning; /* scopes that may hold any inode without an entry */
-    __u32 thinned;  /* scopes that keep no entries for small files */
-    __u32 reserved;
+    __u32 round;         /* of settling */
+    __u32 scanning;      /* scopes that may hold any inode without an entry */
+    __u32 thinned;       /* scopes that keep no entries for small files */
+    __u32 quotas;        /* groups that have one */
     __u32 wake_pending;  /* each of these keeps a ring buffer to one record, */
     __u32 alert_pending; /* so that it cannot fill */
     __u32 observer_pid_level;
@@ -194,6 +211,9 @@ struct pl_shared {
     __u64 skipped_runs; /* of vital probes, as of the present era */
     /* Where the kernel counts those, for each probe that can report freed space. */
     __u64 vital_statistics[PL_VITAL_PROBES_MAX];
+    /* The hooks refuse a write to this inode that ends at this address, to show that they run. */
+    __u64 trial_inode;
+    __u64 trial_last_byte;
 };
 
 PL_INLINE __u32 pl_era(const struct pl_scope_slot *scope, const struct pl_shared *node)
@@ -258,6 +278,6 @@ struct pl_globals {
 _Static_assert(sizeof(struct pl_inode_key) == 12, "keys are hashed as bytes");
 _Static_assert(sizeof(struct pl_inode_entry) == 48, "with its key, fits a 128-byte slab object");
 _Static_assert(sizeof(struct pl_scope_slot) == 192, "three cache lines");
-_Static_assert(sizeof(struct pl_group_slot) == 128, "two cache lines");
+_Static_assert(sizeof(struct pl_group_slot) == 192, "three cache lines");
 _Static_assert(sizeof(struct pl_tenant_slot) == 64, "one cache line");
 _Static_assert(sizeof(struct pl_look) == 32, "both sides must agree on the layout");

@@ -2,7 +2,8 @@
  *
  *   meter -+- tenant (a pod, or the command of `run`: one cgroup, one share of the inode map)
  *            +- scope (a directory tree or a file)
- *            +- group (a sum of scopes, with thresholds that wake the caller and fire the fence)
+ *            +- group (a sum of scopes, with thresholds that wake the caller, refuse a call
+ *                      and fire the fence)
  *
  * Usage has two bounds. What is certain was surely held, all at one moment, and only that may be
  * acted on. What is possible adds everything in doubt. While a threshold lies between the two, the
@@ -31,6 +32,8 @@ struct pl_group;
 struct pl_meter_options {
     const char *only_for_path; /* load only the probes that this path needs; NULL for all */
     bool walk_only;            /* load no probes */
+    bool with_hooks;           /* which can refuse a call, where the kernel has them */
+    bool with_trimmer;         /* a process that serves pl_quota.trim_above_bytes */
     bool preallocate;          /* the inode map, even where the kernel does not need that */
     int64_t max_scopes;        /* counted by probes; further ones are walked */
     int64_t max_inodes;        /* entries in the kernel's inode map */
@@ -67,7 +70,8 @@ enum pl_filesystem {
 struct pl_meter_health {
     struct {
         const char *name;
-        const char *problem; /* why its probes are not loaded, or NULL if they are */
+        const char *problem;      /* why its probes are not loaded, or NULL if they are */
+        const char *hook_problem; /* if they are: why no call can be refused, or NULL */
         bool in_fine_gear;
     } probes[PL_FILESYSTEM_COUNT];
     int64_t map_entries;
@@ -83,6 +87,8 @@ struct pl_meter_health {
 struct pl_meter_health pl_meter_health(struct pl_meter *meter);
 /* For any filesystem. */
 bool pl_meter_has_probes(struct pl_meter *meter);
+/* NULL if a call can be refused on any filesystem. */
+const char *pl_meter_why_no_refusal(struct pl_meter *meter);
 
 /* ---- Tenants ---- */
 
@@ -154,6 +160,9 @@ int pl_scope_new(struct pl_tenant *tenant, const struct pl_scope_spec *spec, str
 /* Also takes it out of every group. */
 void pl_scope_free(struct pl_scope *scope);
 struct pl_usage pl_scope_read(struct pl_scope *scope);
+/* NULL if a write to it can be refused, or is not the tenant's to make. The text lasts as long as
+ * the meter. */
+const char *pl_scope_why_no_refusal(struct pl_scope *scope);
 /* "scanning", "exact" or "walked". */
 const char *pl_scope_state_name(enum pl_scope_state state);
 
@@ -176,6 +185,15 @@ struct pl_group_thresholds {
     int64_t fence_inodes;
 };
 
+/* A call by the tenant's tasks fails if it would certainly take the group past one of these. */
+struct pl_quota {
+    int error; /* EDQUOT or ENOSPC; 0 for no quota */
+    int64_t bytes;
+    int64_t inodes;
+    /* XFS is made to drop its speculative preallocation when `du` may show more than this. */
+    int64_t trim_above_bytes;
+};
+
 struct pl_group_reading {
     int64_t bytes; /* these three are certain */
     int64_t inodes;
@@ -183,12 +201,15 @@ struct pl_group_reading {
     int64_t shown_bytes; /* the sums of the members' best figures */
     int64_t shown_inodes;
     int64_t possible_bytes;
-    struct pl_process writer; /* who last passed a threshold */
+    struct pl_process writer; /* who last passed a threshold, or was refused */
+    int64_t refused_writes;
+    int64_t refused_inodes;
     /* The latch: set by the fence's first kill, with the figures of that moment, and never cleared.
      */
     bool fired;
     int64_t fired_bytes;
     int64_t fired_unlinked_bytes;
+    int64_t fired_call_bytes; /* of fired_bytes, what one call asked for and did not get */
     int64_t fired_inodes;
 };
 
@@ -200,4 +221,6 @@ int pl_group_new(struct pl_tenant *tenant, struct pl_group **ret);
 /* Replaces the members and the thresholds. Cheap when nothing changed. */
 int pl_group_set(struct pl_group *group, const struct pl_group_member *members, size_t count,
                  struct pl_group_thresholds thresholds);
+/* Cheap when nothing changed. */
+void pl_group_set_quota(struct pl_group *group, struct pl_quota quota);
 struct pl_group_reading pl_group_read(struct pl_group *group);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "meter/abi.h"
+#include "meter/hooks.h"
 #include "meter/meter.h"
 
 /* The coarse gear's probes listen to rare events, and stay attached. The fine gear's are added to
@@ -31,6 +32,7 @@ struct pl_filesystem_probes {
     struct bpf_link *links[PL_GEAR_COUNT][PL_GEAR_PROBES_MAX];
     bool attached[PL_GEAR_COUNT];
     struct pl_error problem; /* empty if there is none */
+    struct pl_hooks hooks;
 };
 
 struct pl_probes {

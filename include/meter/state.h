@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "meter/du.h"
 #include "meter/scan.h"
+#include "meter/trimmer.h"
 #include "meter/written.h"
 
 /* Hands out slot numbers round-robin, so that a number rests before it is used again. */
@@ -53,6 +54,7 @@ struct pl_scope {
     struct pl_peak peak;
     const char *why_walked;
     bool whole_tmpfs;
+    bool was_trimmed; /* so its slot has all the speculation since */
 
     struct pl_progress progress; /* of its scans, or of the looks at a whole tmpfs */
     struct pl_scan *scan;
@@ -75,6 +77,7 @@ struct pl_group {
     struct pl_group_member *members;
     size_t member_count;
     struct pl_group_thresholds thresholds;
+    struct pl_quota quota;
     struct pl_peak peak;
     struct pl_amount last_read; /* certain */
     int64_t paced_bytes;        /* as the settler last saw it */
@@ -109,6 +112,7 @@ struct pl_tenant {
     struct pl_scope *scopes;
     struct pl_group *groups;
     struct pl_request *requests;
+    int quotas; /* groups that have one */
 
     struct pl_proof *proof; /* its scopes stay allocated while this exists */
     struct pl_progress proof_progress;
@@ -153,6 +157,8 @@ struct pl_meter {
     int poll_fd;
     int news_fd; /* the worker's way to wake the caller */
     struct pl_settler settler;
+    struct pl_trimmer trimmer;
+    int64_t trimmed_ns;
 
     pthread_mutex_t lock;
     pthread_cond_t work;
@@ -290,6 +296,11 @@ bool pl_group_is_in_doubt(const struct pl_group *group);
 /* Whether it has certainly passed the threshold that wakes the caller. */
 bool pl_group_has_passed(const struct pl_group *group);
 void pl_group_destroy(struct pl_group *group);
+
+void pl_group_attach_hooks(const struct pl_group *group);
+void pl_tenant_count_quota(struct pl_tenant *tenant, int change);
+/* Returns whether a trim has had to wait. */
+bool pl_trim_speculation(struct pl_meter *meter, int64_t now_ns);
 
 /* Works on a survey. Returns whether there was anything to do. */
 bool pl_request_step(struct pl_request *request);

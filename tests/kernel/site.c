@@ -33,6 +33,11 @@ static const struct {
     [XFS_LAZYTIME] = { "xfs-lazytime", "mkfs.xfs -q", "lazytime,noatime" },
     [XFS] = { "xfs", "mkfs.xfs -q", "defaults" },
     [XFS_1K] = { "xfs-1k", "mkfs.xfs -q -b size=1024", "defaults" },
+    [EXT4_PROJECTS] = { "ext4-projects",
+                        "mkfs.ext4 -q -m 0 -b 4096 -O quota,project -J size=16 -E "
+                        "lazy_journal_init",
+                        "noinit_itable,prjquota" },
+    [XFS_PROJECTS] = { "xfs-projects", "mkfs.xfs -q", "prjquota" },
     [BTRFS] = { "btrfs", "mkfs.btrfs -q >/dev/null", "defaults" },
     [TMPFS] = { "tmpfs" },
 };
@@ -96,10 +101,18 @@ static void mount_overlay(struct site *site)
     site->spec.overlay_device = status.st_dev;
 }
 
+static bool with_hooks;
+
+void use_hooks(void)
+{
+    with_hooks = true;
+}
+
 static struct pl_meter_options usual_options(const struct site *site)
 {
     struct pl_meter_options options = pl_meter_defaults();
     options.audit_period_ns = 0;
+    options.with_hooks = with_hooks;
     options.only_for_path = site->base;
     return options;
 }
@@ -114,7 +127,8 @@ static struct pl_meter **spare_meter(const struct site *site)
 
     if (SCALED(true, false) || site->layout.disk == BTRFS || site->layout.disk == TMPFS ||
         !options->only_for_path || options->walk_only || options->preallocate ||
-        options->max_scopes != usual.max_scopes || options->max_inodes != usual.max_inodes ||
+        options->with_trimmer || options->max_scopes != usual.max_scopes ||
+        options->max_inodes != usual.max_inodes ||
         options->max_tenant_inodes != usual.max_tenant_inodes)
         return NULL;
     return site_is_xfs(site) ? &spare_for_xfs : &spare_for_ext4;
@@ -177,8 +191,7 @@ long setting(const char *name, long fallback)
 
 bool site_is_xfs(const struct site *site)
 {
-    return site->layout.disk == XFS || site->layout.disk == XFS_1K ||
-           site->layout.disk == XFS_LAZYTIME;
+    return site->layout.disk >= XFS && site->layout.disk <= XFS_PROJECTS;
 }
 
 static uint64_t granted_capabilities(const char *names_with_commas)
@@ -236,6 +249,8 @@ void site_load(struct site *site)
     confine(UINT64_C(1) << CAP_SYS_ADMIN);
     assert_ok(pl_tenant_new(site->meter, &site->tenant));
     use_capabilities(UINT64_MAX);
+    if (site->options.with_hooks && pl_meter_why_no_refusal(site->meter))
+        fail_msg("%s", pl_meter_why_no_refusal(site->meter));
     if (site->meter->probes.maps_owner)
         site->earlier_skips = site->meter->probes.globals->node.skipped_runs;
 }
@@ -331,6 +346,12 @@ void site_fence(struct site *site, int64_t bytes, int64_t inodes)
     assert_ok(pl_group_set(site->group, &(struct pl_group_member){ site->scope }, 1,
                            (struct pl_group_thresholds){ bytes, bytes, inodes, inodes }));
     pl_meter_settle(site->meter);
+}
+
+void site_quota(struct site *site, struct pl_quota quota)
+{
+    site_fence(site, quota.bytes + 8 * PL_MIB, PL_UNLIMITED);
+    pl_group_set_quota(site->group, quota);
 }
 
 void site_set_fine_gear(struct site *site, bool near_any_fence)

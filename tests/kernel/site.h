@@ -16,9 +16,11 @@ enum disk {
     EXT4_1K,
     EXT4_BIGALLOC,
     EXT4_LAZYTIME,
+    EXT4_PROJECTS,
     XFS,
     XFS_1K,
     XFS_LAZYTIME,
+    XFS_PROJECTS,
     BTRFS,
     TMPFS,
     DISK_COUNT
@@ -62,6 +64,8 @@ int site_teardown(void **state);
     TEST_THROUGH_OVERLAY_ON(test, EXT4), TEST_THROUGH_OVERLAY_ON(test, XFS)
 
 int enter_private_mounts(void **state);
+/* Every meter of this program must then have the hooks, which only guests are sure to load. */
+void use_hooks(void);
 
 /* PLIMSOLL_TEST_FILTER picks tests by a pattern such as "*XFS". */
 #define RUN_KERNEL_TESTS(name, tests)                                                              \
@@ -100,6 +104,8 @@ void site_pump(struct site *site);
 /* Sets the thresholds of a group over the scope, for a cgroup that site_spawn() puts its children
  * in. */
 void site_fence(struct site *site, int64_t bytes, int64_t inodes);
+/* The same, with a quota, and the fence 8 MiB past it. */
+void site_quota(struct site *site, struct pl_quota quota);
 /* As `run` does near its limit. Call it before site_fence(). */
 void site_set_fine_gear(struct site *site, bool near_any_fence);
 /* Counts the scope and fences its bytes, in the fine gear. */

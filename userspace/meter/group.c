@@ -8,6 +8,8 @@ _Static_assert(PL_SCOPE_GROUPS == PL_SLOT_GROUPS, "a scope's groups mirror its s
 static const struct pl_group_thresholds no_thresholds = { PL_UNLIMITED, PL_UNLIMITED, PL_UNLIMITED,
                                                           PL_UNLIMITED };
 
+static const struct pl_quota no_quota = { 0, PL_UNLIMITED, PL_UNLIMITED, PL_UNLIMITED };
+
 struct pl_group_slot *pl_group_slot(const struct pl_group *group)
 {
     return group->id ? &group->tenant->meter->probes.groups[group->id] : NULL;
@@ -83,12 +85,17 @@ static void publish(struct pl_group *group)
     slot->fence_bytes = group->thresholds.fence_bytes;
     slot->wake_inodes = group->thresholds.wake_inodes;
     slot->fence_inodes = group->thresholds.fence_inodes;
+    slot->quota_bytes = group->quota.bytes;
+    slot->quota_inodes = group->quota.inodes;
+    slot->quota_errno = (uint32_t)group->quota.error;
+    slot->allowance_bytes = 0;
     slot->possibly_passed = slot->certainly_passed = false;
     __atomic_fetch_add(&slot->version, 1, __ATOMIC_SEQ_CST);
 
     for (size_t i = 0; i < group->member_count; i++)
         if (group->members[i].scope->id)
             PL_ONCE(pl_scope_slot(group->members[i].scope)->check_above) = 0;
+    pl_group_attach_hooks(group);
 }
 
 int pl_group_new(struct pl_tenant *tenant, struct pl_group **ret)
@@ -100,7 +107,8 @@ int pl_group_new(struct pl_tenant *tenant, struct pl_group **ret)
     PL_METER_LOCKED(tenant->meter);
     *group = (struct pl_group){ .tenant = tenant,
                                 .id = pl_slot_take(&tenant->meter->group_slots),
-                                .thresholds = no_thresholds };
+                                .thresholds = no_thresholds,
+                                .quota = no_quota };
     struct pl_group_slot *slot = pl_group_slot(group);
     if (slot)
         *slot = (struct pl_group_slot){ .version = slot->version, .alert_bytes = PL_UNLIMITED };
@@ -158,9 +166,18 @@ void pl_group_forget_scope(struct pl_group *group, struct pl_scope *scope)
     publish(group);
 }
 
+static void replace_quota(struct pl_group *group, struct pl_quota quota)
+{
+    int change = (quota.error != 0) - (group->quota.error != 0);
+    group->quota = quota;
+    if (change && group->id)
+        pl_tenant_count_quota(group->tenant, change);
+}
+
 void pl_group_destroy(struct pl_group *group)
 {
     begin_change(group);
+    replace_quota(group, no_quota);
     replace_members(group, NULL, 0);
     group->thresholds = no_thresholds;
     publish(group);
@@ -221,6 +238,21 @@ int pl_group_set(struct pl_group *group, const struct pl_group_member *members, 
     }
     pl_worker_nudge(group->tenant->meter);
     return r;
+}
+
+void pl_group_set_quota(struct pl_group *group, struct pl_quota quota)
+{
+    PL_METER_LOCKED(group->tenant->meter);
+    const struct pl_quota *old = &group->quota;
+    if (!quota.error)
+        quota = no_quota;
+    if (quota.error == old->error && quota.bytes == old->bytes && quota.inodes == old->inodes &&
+        quota.trim_above_bytes == old->trim_above_bytes)
+        return;
+
+    begin_change(group);
+    replace_quota(group, quota);
+    publish(group);
 }
 
 /* ---- Reading ---- */
@@ -316,10 +348,13 @@ static void read_slot(struct pl_group *group, struct pl_group_slot *slot,
     if (reading->fired) {
         reading->fired_bytes = slot->fired_bytes;
         reading->fired_unlinked_bytes = slot->fired_unlinked_bytes;
+        reading->fired_call_bytes = slot->fired_call_bytes;
         reading->fired_inodes = slot->fired_inodes;
     }
+    reading->refused_writes = PL_ONCE(slot->refused_writes);
+    reading->refused_inodes = PL_ONCE(slot->refused_inodes);
     pl_peak_update(&group->peak, &slot->peak_kib, &group->tenant->meter->probes);
-    group->peak.bytes = pl_max(group->peak.bytes, reading->fired_bytes);
+    group->peak.bytes = pl_max(group->peak.bytes, reading->fired_bytes - reading->fired_call_bytes);
     reading->writer.pid = (pid_t)slot->writer.pid;
     memcpy(reading->writer.name, slot->writer.name, sizeof(reading->writer.name) - 1);
 

@@ -125,6 +125,9 @@ int pl_meter_new(const struct pl_meter_options *options, struct pl_meter **ret)
 
     pl_probes_load(&meter->probes, options);
     r = meter->probes.maps_owner ? adopt_probes(meter) : 0;
+    const struct pl_filesystem_probes *xfs = &meter->probes.filesystems[PL_FILESYSTEM_XFS];
+    if (r == 0 && options->with_trimmer && xfs->object && !*xfs->hooks.problem.text)
+        r = pl_trimmer_start(&meter->trimmer);
     if (r < 0)
         return r;
     *ret = PL_MOVE(meter);
@@ -148,6 +151,7 @@ void pl_meter_free(struct pl_meter *meter)
     pl_proc_search_free(meter->search);
     pl_deleted_files_done(&meter->deleted);
     pl_settler_done(meter);
+    pl_trimmer_stop(&meter->trimmer);
     ring_buffer__free(meter->wakeups);
     pl_probes_done(&meter->probes);
     free(meter->scope_slots.taken);
@@ -196,6 +200,8 @@ struct pl_meter_health pl_meter_health(struct pl_meter *meter)
         health.probes[i].in_fine_gear = PL_ONCE(probes->filesystems[i].attached[PL_GEAR_FINE]);
         if (*probes->filesystems[i].problem.text)
             health.probes[i].problem = probes->filesystems[i].problem.text;
+        if (*probes->filesystems[i].hooks.problem.text)
+            health.probes[i].hook_problem = probes->filesystems[i].hooks.problem.text;
     }
     if (!probes->maps_owner)
         return health;

@@ -144,6 +144,7 @@ static void unload(struct pl_probes *probes, enum pl_filesystem filesystem)
     struct pl_filesystem_probes *own = &probes->filesystems[filesystem];
     for (enum pl_gear gear = 0; gear < PL_GEAR_COUNT; gear++)
         pl_probes_detach(probes, filesystem, gear);
+    pl_hooks_done(&own->hooks);
     if (own->object == probes->maps_owner)
         close_maps(probes);
     bpf_object__close(PL_MOVE(own->object));
@@ -179,8 +180,11 @@ static int try_load(struct pl_probes *probes, enum pl_filesystem filesystem, con
     if (!own->object)
         return -errno;
 
-    struct bpf_program *program = bpf_object__find_program_by_name(own->object, left_out);
-    int r = program ? bpf_program__set_autoload(program, false) : 0;
+    int r = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, own->object)
+        if (pl_program_is_hook(program) || pl_text_equal(bpf_program__name(program), left_out))
+            r = r ?: bpf_program__set_autoload(program, false);
     struct bpf_map *map;
     bpf_object__for_each_map(map, own->object) r = r ?: prepare_map(probes, map);
     r = r ?: bpf_object__load(own->object);
@@ -201,6 +205,18 @@ static int load(struct pl_probes *probes, enum pl_filesystem filesystem, const c
         probes->vital_count = vital_count;
     }
     return r;
+}
+
+static void load_hooks(struct pl_probes *probes, enum pl_filesystem filesystem, bool wanted)
+{
+    struct pl_filesystem_probes *own = &probes->filesystems[filesystem];
+    size_t size;
+    const void *bytes = filesystems[filesystem].elf_bytes(&size);
+
+    if (wanted)
+        pl_hooks_load(&own->hooks, own->object, bytes, size, &probes->globals->node);
+    else
+        pl_error_set(&own->hooks.problem, 0, "hooks are turned off");
 }
 
 static bool is_wanted(const struct pl_meter_options *options, enum pl_filesystem filesystem)
@@ -233,6 +249,8 @@ void pl_probes_load(struct pl_probes *probes, const struct pl_meter_options *opt
             r = load(probes, filesystem, "fine_folio_dirtied");
         if (r < 0)
             pl_diagnose_here(filesystems[filesystem].name, r, problem);
+        else
+            load_hooks(probes, filesystem, options->with_hooks);
     }
 }
 

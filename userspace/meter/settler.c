@@ -120,7 +120,7 @@ static void shift_gears(struct pl_meter *meter, int64_t now_ns)
     }
 }
 
-/* Returns whether files are being written. */
+/* Returns whether the next round must come soon, as it must while files are being written. */
 static bool run_round(struct pl_meter *meter)
 {
     struct pl_settler *settler = &meter->settler;
@@ -132,13 +132,14 @@ static bool run_round(struct pl_meter *meter)
     accept_peaks(meter);
     expire_proofs(meter);
     choose_gears(meter, now_ns);
+    bool owes_a_trim = pl_trim_speculation(meter, now_ns);
     if (settling.unlinked_changed)
         pl_worker_nudge(meter);
     pthread_mutex_unlock(&meter->lock);
 
     shift_gears(meter, now_ns);
     pthread_mutex_unlock(&settler->lock);
-    return settling.has_more;
+    return settling.has_more || owes_a_trim;
 }
 
 void pl_meter_settle(struct pl_meter *meter)

@@ -1,0 +1,23 @@
+/* Judges a call before it has any effect. One that would certainly carry a group past its quota is
+ * refused. Where there is no quota, one that would carry it past its fence meets the fence now.
+ * Both return 0, or the error for the call. */
+#pragma once
+
+#include "growth.h"
+
+int quota_must_examine(const struct pl_inode_entry *entry, const struct request *request);
+int quota_catch_up(struct pl_inode_entry *entry);
+int quota_examine(struct pl_inode_entry *entry, struct request *request);
+
+/* The request must be flat. Inlined, since catching up takes all the frames that are left. */
+static __always_inline int quota_judge_write(struct pl_inode_entry *entry, struct request *request)
+{
+    if (!quota_must_examine(entry, request))
+        return 0;
+    quota_catch_up(entry);
+    request_resolve(request);
+    return quota_examine(entry, request);
+}
+
+/* For a new inode in a directory of this scope. */
+int quota_judge_birth(__u32 scope_id, const struct growth *growth);
