@@ -60,9 +60,11 @@ static void a_writer_is_stopped_at_the_limit(void **state)
         assert_int_equal(shell(RUN "--limit 100Mi -- dd if=/dev/zero of=big %s", writers[i]), 137);
         struct report report = read_report();
         assert_true(report.exceeded && report.by_probes);
-        assert_in_range(measure_truth(site, NULL, 0).bytes, 100 * MIB - 1,
+        /* Where the kernel has the hooks, the one large write never begins. */
+        int64_t least = shell("grep -q 'in one call' ../stderr") == 0 && i > 0 ? 0 : 100 * MIB;
+        assert_in_range(measure_truth(site, NULL, 0).bytes, least,
                         (site_is_xfs(site) ? 104 : 101) * MIB);
-        assert_in_range(report.peak, 100 * MIB + 1, 104 * MIB);
+        assert_in_range(report.peak, least, 104 * MIB);
         assert_said("passed its limit of 100Mi");
         assert_ok(unlink("big"));
     }
@@ -211,6 +213,8 @@ static void mistakes_are_named_before_anything_runs(void **state)
         { "--dir missing", "missing: No such file" },
         { "--report missing/report", "missing/report: No such file" },
         { "--inodes many", "\"many\" is not a whole number" },
+        { "--on-limit refuse", "needs --limit or --inodes" },
+        { "--on-limit refuse --limit 1Gi", "refuse cannot work on .: " },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
         assert_int_equal(shell(RUN "%s -- touch started", cases[i][0]), 2);

@@ -29,6 +29,9 @@
 /* There is no slack, so a writer that starts this near the limit must already meet the fine gear.
  */
 #define FINE_WITHIN_BYTES (256 * PL_MIB)
+/* Under a quota, the fence is only for what no hook can refuse. */
+#define SLACK_BYTES (8 * PL_MIB)
+#define SLACK_INODES 256
 
 enum meter_choice {
     METER_AUTO,
@@ -42,6 +45,8 @@ struct settings {
     int64_t limit_bytes;
     int64_t limit_inodes;
     int meter;
+    int refuses;
+    int as_full_disk;
     bool verbose;
 };
 
@@ -51,6 +56,7 @@ struct run {
     struct pl_tenant *tenant;
     struct pl_scope *scope;
     struct pl_group *group;
+    struct pl_group_thresholds thresholds;
     struct pl_process_tree tree;
     int signal_fd;
     sigset_t original_mask;
@@ -119,8 +125,8 @@ static void check_limits(struct run *run)
         reading.bytes = reading.fired_bytes;
         reading.inodes = reading.fired_inodes;
     }
-    if (!run->exceeded && (reading.peak_bytes > run->settings->limit_bytes ||
-                           reading.inodes > run->settings->limit_inodes)) {
+    if (!run->exceeded && (reading.fired || reading.peak_bytes > run->thresholds.fence_bytes ||
+                           reading.inodes > run->thresholds.fence_inodes)) {
         run->exceeded = true;
         run->at_limit = reading;
     }
@@ -166,12 +172,39 @@ static void settle(struct run *run, bool always_refresh)
     check_limits(run);
 }
 
+static int set_fence(struct run *run, int64_t bytes, int64_t inodes)
+{
+    run->thresholds = (struct pl_group_thresholds){ bytes, bytes, inodes, inodes };
+    return pl_group_set(run->group, &(struct pl_group_member){ .scope = run->scope }, 1,
+                        run->thresholds);
+}
+
+/* As with any quota, a command may start in a directory that is too full, to clean it up. */
+static int set_quota(struct run *run, const struct pl_usage *usage)
+{
+    const struct settings *settings = run->settings;
+    pl_group_set_quota(run->group, (struct pl_quota){ settings->as_full_disk ? ENOSPC : EDQUOT,
+                                                      settings->limit_bytes, settings->limit_inodes,
+                                                      PL_UNLIMITED });
+    return set_fence(
+        run, pl_add_saturating(pl_max(settings->limit_bytes, usage->peak_bytes), SLACK_BYTES),
+        pl_add_saturating(pl_max(settings->limit_inodes, usage->inodes), SLACK_INODES));
+}
+
+static const char *why_no_refusal(const struct run *run)
+{
+    return pl_scope_why_no_refusal(run->scope)
+               ?: run->tree.cgroup ? NULL
+                                   : "no cgroup can be made for the command";
+}
+
 static int start_meter(struct run *run, const char *path)
 {
     const struct settings *settings = run->settings;
     struct pl_meter_options options = pl_meter_defaults();
     options.only_for_path = path;
     options.walk_only = settings->meter == METER_WALK;
+    options.with_hooks = settings->refuses || settings->limit_bytes != PL_UNLIMITED;
     options.max_scopes = 1;
     options.max_tenant_inodes = options.max_inodes;
     options.walk_cpu_percent = WALK_CPU_PERCENT;
@@ -189,10 +222,8 @@ static int start_meter(struct run *run, const char *path)
         r = pl_group_new(run->tenant, &run->group);
     if (r < 0)
         return r;
-    return pl_group_set(run->group, &(struct pl_group_member){ .scope = run->scope }, 1,
-                        (struct pl_group_thresholds){ settings->limit_bytes, settings->limit_bytes,
-                                                      settings->limit_inodes,
-                                                      settings->limit_inodes });
+    return settings->refuses ? set_fence(run, PL_UNLIMITED, PL_UNLIMITED)
+                             : set_fence(run, settings->limit_bytes, settings->limit_inodes);
 }
 
 /* Returns the figures as they stand when the first process has ended. */
@@ -226,10 +257,24 @@ static void explain_excess(const struct run *run, const char *outcome)
     if (reading->inodes > settings->limit_inodes)
         pl_warn("%s holds more than its limit of %" PRId64 " inodes: %s%s", settings->directory,
                 settings->limit_inodes, outcome, writer);
+    else if (reading->fired_call_bytes > 0)
+        pl_warn("%s would have passed its limit of %s by %s, in one call: %s%s",
+                settings->directory, pl_size_format(settings->limit_bytes).text,
+                pl_size_format(reading->fired_bytes - settings->limit_bytes).text, outcome, writer);
     else
         pl_warn("%s passed its limit of %s by %s: %s%s", settings->directory,
                 pl_size_format(settings->limit_bytes).text,
                 pl_size_format(reading->peak_bytes - settings->limit_bytes).text, outcome, writer);
+}
+
+static int64_t count_refusals(const struct run *run)
+{
+    struct pl_group_reading reading = pl_group_read(run->group);
+    int64_t refusals = reading.refused_writes + reading.refused_inodes;
+    if (refusals > 0)
+        pl_info("%s reached its limit: %" PRId64 " %s refused", run->settings->directory, refusals,
+                refusals == 1 ? "call was" : "calls were");
+    return refusals;
 }
 
 /* Opened anew, a file that holds the command's output would be overwritten. */
@@ -244,7 +289,8 @@ static FILE *open_report(const char *path)
     return fopen(path, "we");
 }
 
-static int write_report(const char *path, const struct pl_usage *usage, bool exceeded)
+static int write_report(const char *path, const struct pl_usage *usage, bool exceeded,
+                        int64_t refusals)
 {
     struct pl_json_builder json = { 0 };
     pl_json_open_object(&json, NULL);
@@ -253,6 +299,8 @@ static int write_report(const char *path, const struct pl_usage *usage, bool exc
     pl_json_add_integer(&json, "unlinkedBytes", usage->unlinked_bytes);
     pl_json_add_integer(&json, "inodes", usage->inodes);
     pl_json_add_bool(&json, "exceeded", exceeded);
+    pl_json_add_bool(&json, "refused", refusals > 0);
+    pl_json_add_integer(&json, "refusals", refusals);
     pl_json_add_string(&json, "meter", usage->state == PL_SCOPE_WALKED ? "walk" : "bpf");
 
     PL_AUTO(pl_freep) char *text = NULL;
@@ -283,6 +331,10 @@ static int run_metered(const struct settings *settings, const char *path, char *
     if (r < 0)
         return fail(r, "start the meter");
 
+    if (settings->refuses && why_no_refusal(&run))
+        return pl_usage_error("--on-limit refuse cannot work on %s: %s", settings->directory,
+                              why_no_refusal(&run));
+
     settle(&run, false);
     struct pl_usage usage = pl_scope_read(run.scope);
     if (run.interruption)
@@ -295,19 +347,27 @@ static int run_metered(const struct settings *settings, const char *path, char *
         pl_info("measuring %s by walking it, so a fast writer can pass the limit: %s",
                 settings->directory, usage.why_walked);
 
+    r = settings->refuses ? set_quota(&run, &usage) : 0;
+    if (r < 0)
+        return fail(r, "set the quota");
+
     const char *outcome = "the command was not started";
     if (!run.exceeded) {
         r = pl_process_tree_start(&run.tree, command, &run.original_mask);
         if (r < 0)
             return fail(r, "start the command");
         usage = supervise(&run);
-        outcome = "the command was stopped";
+        outcome = settings->refuses ? "the command was stopped, since stores through a mapping "
+                                      "and others' writes cannot be refused"
+                                    : "the command was stopped";
     }
     pl_process_tree_done(&run.tree);
     if (run.exceeded)
         explain_excess(&run, outcome);
 
-    r = settings->report_path ? write_report(settings->report_path, &usage, run.exceeded) : 0;
+    int64_t refusals = count_refusals(&run);
+    r = settings->report_path ? write_report(settings->report_path, &usage, run.exceeded, refusals)
+                              : 0;
     if (r < 0) {
         pl_error_errno(r, "cannot write %s", settings->report_path);
         if (!run.exceeded && run.tree.status == 0)
@@ -340,6 +400,7 @@ static int run_main(int argc, char **argv)
             "Otherwise it exits as the command did. Probes need root, and ext4 or XFS; without\n"
             "them DIR is walked.",
         .examples = "plimsoll run --dir build --limit 2Gi -- make\n"
+                    "plimsoll run --dir data --limit 1Gi --on-limit refuse -- ./server\n"
                     "plimsoll run --dir /scratch --inodes 100000 -- ./job\n"
                     "plimsoll run --dir . --report usage.json -- npm ci\n",
         .runs_a_command = true,
@@ -352,6 +413,12 @@ static int run_main(int argc, char **argv)
           .bytes = &settings.limit_bytes },
         { "inodes", 0, "N", "The most files and directories that it may hold, itself included.",
           .count = &settings.limit_inodes },
+        { "on-limit", .help = "evict (the default) stops the command; refuse fails the write.",
+          .choice = &settings.refuses,
+          .choices = (const char *const[]){ "evict", "refuse", NULL } },
+        { "errno", .help = "The error of a refused call; EDQUOT is the default.",
+          .choice = &settings.as_full_disk,
+          .choices = (const char *const[]){ "EDQUOT", "ENOSPC", NULL } },
         { "report", 0, "FILE", "Write the final and peak usage here, as JSON.",
           .text = &settings.report_path },
         { "meter", .help = "auto (the default) walks where probes cannot count; bpf fails there.",
@@ -366,6 +433,8 @@ static int run_main(int argc, char **argv)
         return pl_usage_error("run needs --dir, the directory to count");
     if (argc < 2)
         return pl_usage_error("run needs a command: put it after --");
+    if (settings.refuses && pl_min(settings.limit_bytes, settings.limit_inodes) == PL_UNLIMITED)
+        return pl_usage_error("--on-limit refuse needs --limit or --inodes");
     pl_log_setup(PL_LOG_PLAIN, settings.verbose ? PL_LOG_DEBUG : PL_LOG_INFO);
 
     PL_AUTO(pl_freep) char *path = realpath(settings.directory, NULL);
