@@ -41,7 +41,7 @@ fuzz:
 
 # A benchmark in C that has a script of the same name is run by that script.
 BENCH_SCRIPTS = $(wildcard tests/bench/*_bench.sh)
-BENCH_COMMANDS = $(BENCH_SCRIPTS) $(filter-out $(BENCH_SCRIPTS:%.sh=build/%),$(BENCHMARKS))
+BENCH_COMMANDS = $(BENCH_SCRIPTS) $(filter-out $(addprefix %/,$(basename $(notdir $(BENCH_SCRIPTS)))),$(BENCHMARKS))
 run_each = status=0; for each in $(1); do echo "== $$each"; $$each || status=1; done; exit $$status
 
 bench:
@@ -50,7 +50,7 @@ bench:
 	@$(call run_each,$(filter %$(ONLY)_bench %$(ONLY)_bench.sh,$(BENCH_COMMANDS)))
 
 soak:
-	@deploy/install-packages.sh build check lab test
+	@deploy/install-packages.sh build check lab test bench
 	@$(BUILD) built-for-guest built-for-cluster
 	@$(call run_each,$(wildcard tests/soak/$(or $(ONLY),*)_soak.sh))
 
