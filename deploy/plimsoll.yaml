@@ -345,7 +345,7 @@ spec:
                     properties:
                       kind:
                         type: string
-                        description: kubeletUnknown, unstoppable, unmeasured or unfenced.
+                        description: kubeletUnknown, unstoppable, unmeasured, unfenced or unrefused.
                       namespace:
                         type: string
                         description: The pod's namespace.
@@ -412,6 +412,13 @@ spec:
                       fenced:
                         type: boolean
                         description: Whether the kernel had already killed the writer.
+                      callBytes:
+                        type: integer
+                        format: int64
+                        description: The part of "used" that one call asked for, and never got.
+                      whyNotRefused:
+                        type: string
+                        description: For a pod that asked for failed writes, how it passed its limit.
                       limit:
                         type: integer
                         format: int64
@@ -915,6 +922,7 @@ spec:
             - "--log-level=info"
             - "--meter=auto"
             - "--mode=enforce"
+            - "--on-limit=evict"
           env:
             - name: NODE_NAME
               valueFrom:

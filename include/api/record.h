@@ -40,6 +40,8 @@ struct pl_snapshot {
     int64_t unlinked_bytes;
     int64_t inodes;
     bool fenced;
+    int64_t call_bytes;          /* of `used`, what one call asked for and never got */
+    const char *why_not_refused; /* if the pod asked for that */
     struct pl_process writer;
     struct pl_record_scope *scopes; /* sorted here */
     size_t scope_count;

@@ -27,6 +27,8 @@ struct pl_view_limit {
     int64_t peak;
     int64_t growth_per_second;
     int64_t fence; /* where the writer is killed; PL_UNLIMITED if no fence is armed */
+    int64_t quota; /* a call that would pass it is refused; PL_UNLIMITED if none is */
+    int64_t refusals;
 };
 
 /* Any container of the spec, with or without a limit of its own. */
@@ -46,8 +48,11 @@ struct pl_view_pod {
      * namespace or budgets are not known yet). */
     const char *mode;
     const char *mode_reason;
-    const char *blocker; /* what defers its eviction up to the ceiling, or NULL */
-    const char *state;   /* "ok", "warning", "deferred", "over" or "evicting" */
+    const char *blocker;        /* what defers its eviction up to the ceiling, or NULL */
+    const char *state;          /* "ok", "warning", "refusing", "deferred", "over" or "evicting" */
+    const char *refusal_errno;  /* "EDQUOT" or "ENOSPC"; NULL unless it asks for refusals */
+    const char *why_no_refusal; /* if it asks in vain */
+    int64_t refusals;
 
     int64_t used_bytes;     /* what counts against the pod's limit */
     int64_t held_bytes;     /* all that it holds on disk, enforced or not */

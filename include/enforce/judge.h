@@ -15,6 +15,7 @@ struct pl_reading {
     int64_t fired_at;
     int64_t peak;  /* while it was observed and had no blocker, or 0 */
     int64_t shown; /* the meter's best figure, which does not rise when a doubt is merely settled */
+    bool can_refuse; /* writes that count against it */
 };
 
 struct pl_judge_input {
@@ -54,6 +55,7 @@ struct pl_verdict pl_judge(const struct pl_judge_input *pod);
 struct pl_limit_thresholds {
     int64_t wake; /* the next figure at which the verdict changes */
     int64_t fence;
+    int64_t quota; /* a call that would pass it is refused */
 };
 
 struct pl_limit_thresholds pl_judge_thresholds(const struct pl_judge_input *pod, size_t limit);

@@ -16,6 +16,13 @@ enum pl_mode {
 
 const char *pl_mode_name(enum pl_mode mode);
 
+enum pl_on_limit {
+    PL_ON_LIMIT_UNSET,
+    PL_ON_LIMIT_EVICT,
+    PL_ON_LIMIT_REFUSE,
+    PL_ON_LIMIT_MISTYPED,
+};
+
 /* What the labels of a Node or a Namespace say. */
 struct pl_labels {
     enum {
@@ -24,6 +31,7 @@ struct pl_labels {
         PL_LABEL_OBSERVE,
         PL_LABEL_MISTYPED
     } mode;
+    enum pl_on_limit on_limit; /* of a namespace */
     bool honor_blockers;
     bool blockers_mistyped;
 };
@@ -32,6 +40,7 @@ struct pl_labels pl_labels_of(const pl_json *object);
 
 struct pl_node_policy {
     enum pl_mode default_mode; /* enforce or observe */
+    bool refuses_by_default;
     bool enforce_without_isolation;
     const char *own_pod_uid; /* or NULL */
 
@@ -61,6 +70,10 @@ struct pl_policy {
     enum pl_mode mode;
     const char *reason;
     const char *blocker; /* that defers a limit eviction, or NULL */
+    int refusal_error;   /* for a call that would pass a limit; 0 if the pod is to be evicted */
 };
 
 struct pl_policy pl_policy_of(const struct pl_facts *facts);
+
+/* What is wrong with the pod's annotations on refusal and how they are read, or NULL. */
+const char *pl_refusal_typo(const struct pl_pod *pod);

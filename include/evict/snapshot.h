@@ -15,12 +15,12 @@ struct pl_decision {
 struct pl_decision pl_decision_of(const struct pl_tracked_pod *pod,
                                   const struct pl_judgement *judgement);
 
-/* These need a pod that is measured, and a decision with an action. */
+/* "86Mi" or "1200 inodes". */
+struct pl_quantity_text pl_amount_text(enum pl_cause cause, int64_t value);
+
+/* It needs a pod that is measured, and a decision with an action. */
 int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision *decision,
                      bool fenced, pl_json **ret);
-/* The notes of two Events: new strings, or NULL. */
-char *pl_warning_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision);
-char *pl_deferral_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision);
 
 /* Whether the pod's total has grown by more than the slack since a snapshot. */
 bool pl_snapshot_is_outgrown(const pl_json *snapshot, const struct pl_tracked_pod *pod);

@@ -16,6 +16,9 @@
 #define PL_REPLACE_AFTER_LABEL "plimsoll.dev/replace-after"
 
 #define PL_GRACE_ANNOTATION "plimsoll.dev/grace"
+/* An annotation on a pod, and a label on a namespace. */
+#define PL_ON_LIMIT_KEY "plimsoll.dev/on-limit"
+#define PL_ERRNO_ANNOTATION "plimsoll.dev/errno"
 
 #define PL_DO_NOT_DISRUPT_ANNOTATION "karpenter.sh/do-not-disrupt"
 #define PL_DO_NOT_EVICT_ANNOTATION "karpenter.sh/do-not-evict"

@@ -12,6 +12,7 @@ enum pl_gap_kind {
     PL_GAP_UNSTOPPABLE,     /* the agent cannot kill the pod's processes */
     PL_GAP_UNMEASURED,      /* some of the pod's files are not counted */
     PL_GAP_UNFENCED,        /* the kernel cannot stop the pod's writers */
+    PL_GAP_UNREFUSED,       /* the pod asks for failed writes, and would be evicted */
     PL_GAP_KIND_COUNT,
 };
 

@@ -79,6 +79,8 @@ bool pl_tracked_pod_is_running(const struct pl_tracked_pod *pod);
 struct pl_facts pl_tracked_pod_facts(struct pl_tracked_pod *pod);
 /* The one function behind the first decision and every later one. */
 struct pl_judgement pl_tracked_pod_judge(struct pl_tracked_pod *pod, const struct pl_facts *facts);
+/* Why a pod that asks for refusals would be evicted at some limit instead, or NULL. */
+const char *pl_tracked_pod_why_no_refusal(const struct pl_tracked_pod *pod);
 /* Judges it, moves its fence, and tells the listener. Call it whenever anything may have changed.
  */
 void pl_tracked_pod_review(struct pl_tracked_pod *pod);

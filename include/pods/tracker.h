@@ -14,6 +14,7 @@ struct pl_tracker_options {
     const char *node_name;
     const char *own_pod_uid; /* or NULL */
     enum pl_mode mode;
+    bool refuses;
     bool enforce_without_isolation;
     int64_t slack_bytes;
     int64_t warn_percent;

@@ -28,6 +28,7 @@ struct pl_limit_usage {
     struct pl_trend trend;
     struct pl_limit_thresholds thresholds;
     int64_t excused_peak; /* reached in another mode than observe, or behind a blocker */
+    int64_t refusals;
 };
 
 struct pl_pending_survey;
@@ -39,7 +40,10 @@ struct pl_pod_usage {
     struct pl_limit_usage *by_limit; /* one for each limit, as are the readings */
     struct pl_reading *readings;
     struct pl_group *total;
-    bool groups_stale; /* their members or thresholds have changed */
+    bool groups_stale;  /* their members or thresholds have changed */
+    int refusal_error;  /* of its quotas */
+    int64_t refused_ns; /* when a refusal was last noticed */
+    bool lacks_cgroup;
     struct pl_pod_scope *scopes;
     size_t scope_count;
     struct pl_pending_survey *surveys;
@@ -71,7 +75,7 @@ void pl_pod_usage_sweep(struct pl_pod_usage *usage);
 int pl_pod_usage_read(struct pl_pod_usage *usage);
 /* Moves the groups' thresholds to where the judge wants them. */
 int pl_pod_usage_arm(struct pl_pod_usage *usage, const struct pl_judge_input *pod);
-/* How far a scope can grow before one of the pod's fences stops it, or PL_UNLIMITED. */
+/* How far a scope can grow before one of the pod's quotas or fences stops it, or PL_UNLIMITED. */
 int64_t pl_pod_usage_room(const struct pl_pod_usage *usage, const struct pl_scope_info *scope,
                           bool inodes);
 /* Adds a sample to every trend. */

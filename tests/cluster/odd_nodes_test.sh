@@ -45,6 +45,17 @@ assert_gap() {
     assert_matches "$(ask_agent /metrics)" "plimsoll_gaps\{node=\"$NODE\",kind=\"$1\"\} [1-9]"
 }
 
+test_a_pod_that_asks_for_refusals_in_vain_is_told_and_evicted() {
+    label_namespace plimsoll.dev/on-limit=refuse
+    create_hog asking "$(await go); hog /big 11" 'main |= limit("10Mi")'
+    assert_gap unrefused asking 'its writes cannot be refused: '
+    wait_until has_event asking RefusalUnavailable
+    assert_contains "$("$PLIMSOLL" explain asking)" 'but would be evicted instead'
+
+    signal asking go
+    assert_ended asking '.whyNotRefused and (.fenced | not)'
+}
+
 test_what_cannot_be_measured_or_stopped_is_not_silent() {
     kubectl --namespace plimsoll get daemonset/plimsoll-agent -o json |
         jq '.spec.template.spec.containers[0] |= (.args += ["--pod-logs-root=/var/tmp"]
@@ -138,6 +149,7 @@ test_a_gvisor_pods_layer_is_counted() {
 kubectl apply -f - >/dev/null <<<'{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
     "metadata": {"name": "gvisor"}, "handler": "runsc"}'
 run_cases test_doctor_passes_a_node_that_is_walked test_a_deleted_file_in_a_pods_own_overlay_is_listed \
+    test_a_pod_that_asks_for_refusals_in_vain_is_told_and_evicted \
     test_what_cannot_be_measured_or_stopped_is_not_silent test_mounts_that_are_hidden_from_pid_1_are_found \
     test_a_gvisor_pod_meets_its_fence
 run_side_by_side test_a_gvisor_pod_is_killed test_a_gvisor_pods_layer_is_counted

@@ -6,6 +6,7 @@
 
 readonly GUEST=guest-node GUEST_IP=10.201.0.2 GATEWAY_IP=10.201.0.1 GUEST_PODS=10.245.0.0/24
 readonly GUEST_DISK=$LAB_STATE/guest.disk GUEST_ROOT=/run/lab/guest
+readonly GUEST_FILESYSTEM=${GUEST_FILESYSTEM:-ext4}
 readonly GUEST_PACKAGES=(apparmor base-files base-passwd bash containerd containernetworking-plugins
     coreutils crun dash dbus diffutils findutils grep iproute2 kmod libc-bin mount procps runc sed
     systemd systemd-sysv util-linux)
@@ -82,8 +83,14 @@ add_kubelet() {
 
 create_guest_disk() {
     rm -f "$GUEST_DISK"
-    mkfs.ext4 -q -m 0 -E lazy_itable_init=1,lazy_journal_init=1 -d "$guest_system" "$GUEST_DISK" 8G >/dev/null
-    mount -o loop,noinit_itable,X-mount.mkdir "$GUEST_DISK" "$GUEST_ROOT"
+    if [[ $GUEST_FILESYSTEM == xfs ]]; then
+        mkfs.xfs -q -d "file,name=$GUEST_DISK,size=8g"
+        mount -o loop,X-mount.mkdir "$GUEST_DISK" "$GUEST_ROOT"
+        cp -a "$guest_system/." "$GUEST_ROOT"
+    else
+        mkfs.ext4 -q -m 0 -E lazy_itable_init=1,lazy_journal_init=1 -d "$guest_system" "$GUEST_DISK" 8G >/dev/null
+        mount -o loop,noinit_itable,X-mount.mkdir "$GUEST_DISK" "$GUEST_ROOT"
+    fi
     add_system
     add_runtime
     add_images
@@ -104,7 +111,7 @@ boot_guest() {
     create_guest_disk
     create_guest_link
     make_initrd /run/lab/initrd "$guest_kernel" "$ROOT/tests/guest/disk-init" \
-        virtio_pci virtio_blk virtio_net crc32c ext4
+        virtio_pci virtio_blk virtio_net crc32c "$GUEST_FILESYSTEM"
     # Ahead of the tests, whose polling would starve the node that they wait for.
     spawn_service guest nice -n -15 qemu-system-x86_64 "${QEMU_OPTIONS[@]}" -m 3G \
         -serial "file:$LAB_STATE/log/guest-console.log" \

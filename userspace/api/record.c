@@ -90,6 +90,9 @@ int pl_snapshot_to_json(const struct pl_snapshot *snapshot, pl_json **ret)
     pl_json_add_integer(&json, "unlinkedBytes", snapshot->unlinked_bytes);
     pl_json_add_integer(&json, "inodes", snapshot->inodes);
     pl_json_add_bool(&json, "fenced", snapshot->fenced);
+    if (snapshot->call_bytes > 0)
+        pl_json_add_integer(&json, "callBytes", snapshot->call_bytes);
+    pl_json_add_string(&json, "whyNotRefused", snapshot->why_not_refused);
     add_process(&json, "writer", &snapshot->writer);
     add_scopes(&json, snapshot->scopes, snapshot->scope_count);
     return pl_json_finish(&json, ret);
@@ -136,6 +139,8 @@ int pl_record_restore(const pl_json *copy, const struct pl_pod *pod, const char 
         .unlinked_bytes = pl_json_integer_or(copy, "unlinkedBytes", 0),
         .inodes = pl_json_integer_or(copy, "inodes", 0),
         .fenced = pl_json_is_true(copy, "fenced"),
+        .call_bytes = pl_json_integer_or(copy, "callBytes", 0),
+        .why_not_refused = short_text(copy, "whyNotRefused", MAX_MESSAGE_BYTES),
         .writer.pid = (pid_t)pl_json_integer_or(copy, "writer.pid", 0),
         .scopes = scopes,
         .scope_count = restore_scopes(pl_json_at(copy, "parts"), scopes),
@@ -220,6 +225,11 @@ static void write_note(FILE *note, const pl_json *record)
         fprintf(note, ", most in %s/%s", pl_json_string_or(scope, "kind", ""),
                 pl_json_string_or(scope, "name", ""));
     fputc('.', note);
+    if (pl_json_at(record, "callBytes"))
+        fprintf(note, " One call asked for %s more.", size_at(record, "callBytes").text);
+    if (pl_json_at(record, "whyNotRefused"))
+        fprintf(note, " Its writes were not refused: %s.",
+                pl_json_string_or(record, "whyNotRefused", ""));
     if (pl_json_at(record, "writer"))
         fprintf(note, " Writer: %s (PID %" PRId64 ").",
                 pl_json_string_or(record, "writer.name", ""),

@@ -35,6 +35,7 @@ static const struct pl_usage_text usage = {
 
 /* Each list is in the order of its enum. */
 static const char *const modes[] = { "enforce", "observe", NULL };
+static const char *const actions[] = { "evict", "refuse", NULL };
 static const char *const methods[] = { "status", "api", NULL };
 static const char *const counts[] = { "held", "kubelet", NULL };
 static const char *const meters[] = { "auto", "walk", NULL };
@@ -59,7 +60,7 @@ static struct settings default_settings(void)
 static int parse_flags(struct settings *settings, int *argc, char **argv)
 {
     struct pl_agent_options *agent = &settings->agent;
-    int mode = 0, method = 0, count = 0, meter = 0;
+    int mode = 0, action = 0, method = 0, count = 0, meter = 0;
 
     // clang-format off
     const struct pl_flag flags[] = {
@@ -67,6 +68,8 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
           .help = "This node, in place of $NODE_NAME" },
         { .name = "mode", .choice = &mode, .choices = modes,
           .help = "Evict, or only record; the label " PL_MODE_LABEL " overrides it" },
+        { .name = "on-limit", .choice = &action, .choices = actions,
+          .help = "End the pod, or fail its write; " PL_ON_LIMIT_KEY " overrides it" },
         { .name = "slack", .value_name = "SIZE", .bytes = &agent->pods.slack_bytes,
           .help = "How far past a limit the kernel kills the writer" },
         { .name = "eviction-method", .choice = &method, .choices = methods,
@@ -124,11 +127,13 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
 
     int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), argc, argv);
     agent->pods.mode = (enum pl_mode)mode;
+    agent->pods.refuses = action;
     agent->eviction.method = (enum pl_method)method;
     agent->pods.counting.count = (enum pl_count)count;
     agent->pods.defaults.pod_bytes = agent->pods.defaults.pod_bytes ?: PL_UNLIMITED;
     agent->pods.defaults.pod_inodes = agent->pods.defaults.pod_inodes ?: PL_UNLIMITED;
     settings->meter.walk_only = meter;
+    settings->meter.with_hooks = settings->meter.with_trimmer = true;
     return status;
 }
 
@@ -182,6 +187,9 @@ static int open_meter(const struct pl_meter_options *options, struct pl_meter **
         else
             pl_info("%s is counted by probes", health.probes[i].name);
     }
+    const char *why_no_refusal = pl_meter_why_no_refusal(*ret);
+    if (why_no_refusal)
+        pl_info("no write can be refused: %s", why_no_refusal);
     return 0;
 }
 

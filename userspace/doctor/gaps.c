@@ -18,6 +18,8 @@ static const struct pl_advice advice_by_kind[PL_GAP_KIND_COUNT] = {
     [PL_GAP_UNFENCED] = { PL_GRADE_WARNING,
                           "a writer is stopped by the agent, and not at the limit",
                           "keep the kubelet's cgroupsPerQOS on, and read the agent's log" },
+    [PL_GAP_UNREFUSED] = { PL_GRADE_WARNING, "a pod that asks for failed writes is evicted instead",
+                           "use ext4 or XFS, on Linux 5.15 or later with BPF trampolines" },
 };
 
 static const struct pl_advice *advice_for(const pl_json *gap)

@@ -129,6 +129,17 @@ static void check_probes(const struct pl_site *site)
     }
 }
 
+/* It is no fault until a pod asks for it, and then the agent reports a gap. */
+static void check_refusal(const struct pl_site *site)
+{
+    const char *why = pl_meter_why_no_refusal(site->meter);
+    if (why)
+        pl_checkup_note(site->checkup, "refusal", NULL,
+                        "not available, so --on-limit refuse evicts: %s", why);
+    else
+        pl_checkup_note(site->checkup, "refusal", NULL, "a trial write was refused");
+}
+
 static void check_cgroups(const struct pl_site *site)
 {
     static const struct pl_advice none = {
@@ -235,6 +246,7 @@ static int open_site(struct pl_site *site)
     options.max_inodes = TRIAL_INODES;
     options.max_tenant_inodes = TRIAL_INODES;
     options.max_scopes = TRIAL_SCOPES;
+    options.with_hooks = true;
     return pl_mounts_read(site->host.mountinfo, &site->mounts)
                ?: pl_meter_new(&options, &site->meter);
 }
@@ -260,6 +272,7 @@ void pl_checkup_machine(struct pl_checkup *checkup, const char *directory)
         check_btf(checkup);
         check_capabilities(checkup);
         check_probes(&site);
+        check_refusal(&site);
         if (directory)
             pl_checkup_place(&site, "directory", directory);
         else

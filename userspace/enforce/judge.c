@@ -3,6 +3,11 @@
 #include "base/array.h"
 #include "base/number.h"
 
+/* A quota stays below its limit, which the kubelet checks on a figure of its own. Metadata and
+ * writers that race need little of that room. Logs need more: nothing can refuse them. */
+#define VOLUME_RESERVE(limit) pl_min((limit) / 64, 8 * PL_MIB)
+#define LOGS_RESERVE(limit) pl_min((limit) / 16, 64 * PL_MIB)
+
 static bool is_judged(const struct pl_judge_input *pod)
 {
     return !pod->ended &&
@@ -39,6 +44,24 @@ static int64_t fence(const struct pl_judge_input *pod, size_t i)
     return threshold_with_slack(pod, i);
 }
 
+static int64_t quota(const struct pl_judge_input *pod, size_t i)
+{
+    const struct pl_limit *limit = &pod->limits->items[i];
+
+    if (fence(pod, i) == PL_UNLIMITED || !pod->policy.refusal_error || !pod->readings[i].can_refuse)
+        return PL_UNLIMITED;
+    if (counts_inodes(pod, i))
+        return limit->value;
+    return limit->value - (limit->cause == PL_CAUSE_EMPTY_DIR ? VOLUME_RESERVE(limit->value)
+                                                              : LOGS_RESERVE(limit->value));
+}
+
+/* Writers that race can carry a pod a little past its quota, and it asked to live. */
+static int64_t eviction_level(const struct pl_judge_input *pod, size_t i)
+{
+    return quota(pod, i) == PL_UNLIMITED ? threshold(pod, i) : threshold_with_slack(pod, i);
+}
+
 static int64_t warning_level(const struct pl_judge_input *pod, size_t i)
 {
     if (pod->warned || pod->warn_percent == 0)
@@ -71,9 +94,9 @@ static enum pl_action action_for(const struct pl_judge_input *pod, size_t i, int
         return PL_ACTION_NONE;
     if (pod->limits->items[i].capped)
         used = pl_min(used, pod->limits->items[i].value);
-    if (used > threshold(pod, i))
+    if (used > eviction_level(pod, i))
         return pod->policy.mode == PL_MODE_ENFORCE ? PL_ACTION_EVICT : PL_ACTION_OBSERVE;
-    if (used > pod->limits->items[i].value)
+    if (used > pod->limits->items[i].value && pod->policy.blocker)
         return PL_ACTION_DEFER;
     return used > warning_level(pod, i) ? PL_ACTION_WARN : PL_ACTION_NONE;
 }
@@ -101,7 +124,9 @@ struct pl_verdict pl_judge(const struct pl_judge_input *pod)
 
 struct pl_limit_thresholds pl_judge_thresholds(const struct pl_judge_input *pod, size_t limit)
 {
-    struct pl_limit_thresholds thresholds = { .wake = PL_UNLIMITED, .fence = fence(pod, limit) };
+    struct pl_limit_thresholds thresholds = { .wake = PL_UNLIMITED,
+                                              .fence = fence(pod, limit),
+                                              .quota = quota(pod, limit) };
     int64_t levels[] = { warning_level(pod, limit), pod->limits->items[limit].value,
                          threshold(pod, limit), thresholds.fence };
 

@@ -1,5 +1,7 @@
 #include "enforce/policy.h"
 
+#include <strings.h>
+
 #include "base/text.h"
 
 #define CRITICAL_PRIORITY 2000000000
@@ -18,6 +20,15 @@ static const char *label(const pl_json *object, const char *key)
     return pl_json_string(pl_json_member(pl_json_at(object, "metadata.labels"), key), "");
 }
 
+static enum pl_on_limit on_limit_of(const char *text)
+{
+    if (!text)
+        return PL_ON_LIMIT_UNSET;
+    if (strcasecmp(text, "evict") == 0)
+        return PL_ON_LIMIT_EVICT;
+    return strcasecmp(text, "refuse") == 0 ? PL_ON_LIMIT_REFUSE : PL_ON_LIMIT_MISTYPED;
+}
+
 /* Whoever mistypes a label meant something by it, so it reads as the choice that kills less. */
 struct pl_labels pl_labels_of(const pl_json *object)
 {
@@ -25,6 +36,7 @@ struct pl_labels pl_labels_of(const pl_json *object)
     const char *blockers = label(object, PL_BLOCKERS_LABEL);
     struct pl_labels labels = { .honor_blockers = blockers && !pl_text_equal(blockers, "ignore") };
 
+    labels.on_limit = on_limit_of(label(object, PL_ON_LIMIT_KEY));
     labels.blockers_mistyped = labels.honor_blockers && !pl_text_equal(blockers, "honor");
     if (pl_text_equal(mode, "enforce"))
         labels.mode = PL_LABEL_ENFORCE;
@@ -93,6 +105,33 @@ static const char *exemption(const struct pl_pod *pod, const struct pl_node_poli
     return NULL;
 }
 
+static bool asks_for_errno(const struct pl_pod *pod, const char *name)
+{
+    return strcasecmp(pl_pod_annotation(pod, PL_ERRNO_ANNOTATION) ?: "EDQUOT", name) == 0;
+}
+
+/* A pod may choose for itself, since either way it is held to its limit. */
+static int refusal_error(const struct pl_facts *facts)
+{
+    enum pl_on_limit choice =
+        on_limit_of(pl_pod_annotation(facts->pod, PL_ON_LIMIT_KEY)) ?: facts->namespace->on_limit;
+
+    if (choice == PL_ON_LIMIT_UNSET ? !facts->node->refuses_by_default
+                                    : choice == PL_ON_LIMIT_EVICT)
+        return 0;
+    return asks_for_errno(facts->pod, "ENOSPC") ? ENOSPC : EDQUOT;
+}
+
+const char *pl_refusal_typo(const struct pl_pod *pod)
+{
+    if (on_limit_of(pl_pod_annotation(pod, PL_ON_LIMIT_KEY)) == PL_ON_LIMIT_MISTYPED)
+        return "The annotation " PL_ON_LIMIT_KEY " must be evict or refuse. It is taken as refuse.";
+    if (!asks_for_errno(pod, "EDQUOT") && !asks_for_errno(pod, "ENOSPC"))
+        return "The annotation " PL_ERRNO_ANNOTATION
+               " must be EDQUOT or ENOSPC. It is taken as EDQUOT.";
+    return NULL;
+}
+
 struct pl_policy pl_policy_of(const struct pl_facts *facts)
 {
     const char *exempt = exemption(facts->pod, facts->node);
@@ -100,6 +139,8 @@ struct pl_policy pl_policy_of(const struct pl_facts *facts)
         return (struct pl_policy){ .mode = PL_MODE_EXEMPT, .reason = exempt };
 
     struct pl_policy policy = choose_mode(facts->node, facts->namespace);
+    if (policy.mode == PL_MODE_ENFORCE)
+        policy.refusal_error = refusal_error(facts);
     if (policy.mode > PL_MODE_OBSERVE || !facts->namespace->honor_blockers)
         return policy;
     if (!facts->budgets)

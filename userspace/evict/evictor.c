@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "evict/draft.h"
 #include "evict/history.h"
+#include "evict/notices.h"
 #include "evict/recheck.h"
 #include "evict/requests.h"
 #include "evict/signals.h"
@@ -24,7 +25,7 @@ struct pl_eviction {
     struct pl_draft draft;
     struct pl_offences offences; /* with this one; zero if they are not known */
     int64_t replace_after_ns;
-    bool told_of_deferral;
+    struct pl_notices notices;
     UT_hash_handle hh;
 };
 
@@ -367,25 +368,6 @@ static struct pl_eviction *add(struct pl_evictor *evictor, struct pl_tracked_pod
     return eviction->hh.tbl ? PL_MOVE(eviction) : NULL;
 }
 
-static void give_notice(struct pl_eviction *eviction, const struct pl_decision *decision)
-{
-    struct pl_tracked_pod *pod = eviction->pod;
-    struct pl_evictor *evictor = eviction->evictor;
-    PL_AUTO(pl_freep) char *note = NULL;
-
-    if (decision->verdict.action == PL_ACTION_WARN) {
-        pod->warned = true;
-        evictor->counters.warnings_total++;
-        note = pl_warning_note(pod, decision);
-        pl_records_tell(&evictor->records, pod->object, "EphemeralStorageNearLimit", "Warn", note);
-        pl_timer_start(eviction->timer, 0); /* its wake-up moves on to the limit */
-    } else if (decision->verdict.action == PL_ACTION_DEFER && !eviction->told_of_deferral) {
-        eviction->told_of_deferral = true;
-        note = pl_deferral_note(pod, decision);
-        pl_records_tell(&evictor->records, pod->object, "EvictionDeferred", "Defer", note);
-    }
-}
-
 void pl_evictor_review(struct pl_evictor *evictor, struct pl_tracked_pod *pod,
                        const struct pl_facts *facts, const struct pl_judgement *judgement)
 {
@@ -399,8 +381,12 @@ void pl_evictor_review(struct pl_evictor *evictor, struct pl_tracked_pod *pod,
     pl_relief_decide(&evictor->relief, pod, facts, &decision);
     dispatch(eviction,
              (struct occasion){ .type = PL_EVENT_REVIEWED, .facts = facts, .decision = decision });
-    if (!pl_eviction_is_committed(&pod->eviction))
-        give_notice(eviction, &decision);
+    if (pl_eviction_is_committed(&pod->eviction))
+        return;
+    pl_notices_give(&eviction->notices, &evictor->records, pod, &decision);
+    /* Its wake-up moves on from the warning to the limit. */
+    if (decision.verdict.action == PL_ACTION_WARN)
+        pl_timer_start(eviction->timer, 0);
 }
 
 void pl_evictor_forget(struct pl_evictor *evictor, const char *uid)

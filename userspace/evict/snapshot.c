@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "pods/refusals.h"
 #include "pods/tracker.h"
 
 struct pl_decision pl_decision_of(const struct pl_tracked_pod *pod,
@@ -19,7 +20,7 @@ struct pl_decision pl_decision_of(const struct pl_tracked_pod *pod,
     return decision;
 }
 
-static struct pl_quantity_text amount(enum pl_cause cause, int64_t value)
+struct pl_quantity_text pl_amount_text(enum pl_cause cause, int64_t value)
 {
     struct pl_quantity_text text = pl_size_format(value);
     if (cause == PL_CAUSE_INODES || cause == PL_CAUSE_NODE_INODES)
@@ -34,9 +35,9 @@ static char *relief_message(const struct pl_decision *decision)
         "The node was low on resource: %s. Threshold quantity: %s, available: %s and falling. "
         "This pod was filling it, and was using %s. ",
         decision->cause == PL_CAUSE_NODE_INODES ? "inodes" : "ephemeral-storage",
-        amount(decision->cause, decision->limit).text,
-        amount(decision->cause, decision->available).text,
-        amount(decision->cause, decision->verdict.used).text);
+        pl_amount_text(decision->cause, decision->limit).text,
+        pl_amount_text(decision->cause, decision->available).text,
+        pl_amount_text(decision->cause, decision->verdict.used).text);
 }
 
 static void add_up_scopes(const struct pl_pod_usage *usage, struct pl_snapshot *snapshot)
@@ -64,7 +65,9 @@ static void add_latches(const struct pl_pod_usage *usage, struct pl_snapshot *sn
             snapshot->writer = group.writer;
         if (!group.fired)
             continue;
-        snapshot->total_bytes = pl_max(snapshot->total_bytes, group.fired_bytes);
+        snapshot->call_bytes = pl_max(snapshot->call_bytes, group.fired_call_bytes);
+        snapshot->total_bytes =
+            pl_max(snapshot->total_bytes, group.fired_bytes - group.fired_call_bytes);
         snapshot->unlinked_bytes = pl_max(snapshot->unlinked_bytes, group.fired_unlinked_bytes);
         snapshot->inodes = pl_max(snapshot->inodes, group.fired_inodes);
     }
@@ -100,7 +103,9 @@ int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision 
     add_latches(usage, &snapshot);
     /* An observed burst may be over, and the pod then held at least that. */
     if (limit && limit->cause != PL_CAUSE_INODES)
-        snapshot.total_bytes = pl_max(snapshot.total_bytes, snapshot.used);
+        snapshot.total_bytes = pl_max(snapshot.total_bytes, snapshot.used - snapshot.call_bytes);
+    if (limit && decision->policy.refusal_error)
+        snapshot.why_not_refused = pl_refusals_why_passed(usage, decision->verdict.limit);
     return pl_snapshot_to_json(&snapshot, ret);
 }
 
@@ -112,38 +117,4 @@ bool pl_snapshot_is_outgrown(const pl_json *snapshot, const struct pl_tracked_po
     return now.total_bytes - pod->tracker->options->slack_bytes >
                pl_json_integer_or(snapshot, "totalBytes", 0) ||
            now.inodes - PL_SLACK_INODES > pl_json_integer_or(snapshot, "inodes", 0);
-}
-
-/* "EmptyDir volume data uses 86Mi of its limit of 100Mi" */
-static char *describe_usage(const struct pl_tracked_pod *pod, const struct pl_decision *decision)
-{
-    const struct pl_limit *limit = &pod->limits.items[decision->verdict.limit];
-    const char *kind = limit->cause == PL_CAUSE_EMPTY_DIR ? "EmptyDir volume " : "Container ";
-
-    return pl_text_format("%s%s uses %s of its limit of %s", limit->subject ? kind : "The pod",
-                          limit->subject ?: "", amount(limit->cause, decision->verdict.used).text,
-                          limit->text.text);
-}
-
-char *pl_warning_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision)
-{
-    const struct pl_trend *trend = &pod->usage->by_limit[decision->verdict.limit].trend;
-    int64_t rate = pl_trend_rate_until(trend, pl_monotonic_ns(), decision->verdict.used);
-    PL_AUTO(pl_freep) char *gist = describe_usage(pod, decision);
-
-    if (!gist || rate <= 0)
-        return gist ? pl_text_format("%s.", gist) : NULL;
-    __int128 left_ns = (__int128)(decision->limit - decision->verdict.used) * PL_SECOND / rate;
-    return pl_text_format(
-        "%s. At %s a second it is full in %s.", gist, amount(decision->cause, rate).text,
-        pl_duration_format(left_ns < INT64_MAX / 2 ? (int64_t)left_ns : INT64_MAX / 2).text);
-}
-
-char *pl_deferral_note(const struct pl_tracked_pod *pod, const struct pl_decision *decision)
-{
-    PL_AUTO(pl_freep) char *gist = describe_usage(pod, decision);
-    return gist ? pl_text_format("%s. %s defers its eviction, up to twice the limit or the "
-                                 "node's threshold. The kubelet may still evict it.",
-                                 gist, decision->policy.blocker)
-                : NULL;
 }

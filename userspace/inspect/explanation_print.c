@@ -85,6 +85,18 @@ static const char *meaning_of_mode(const pl_json *usage)
     return "Its limits are not enforced";
 }
 
+static void print_refusals(struct pl_terminal *terminal, const pl_json *usage)
+{
+    if (pl_json_at(usage, "whyNoRefusal"))
+        pl_say_line(terminal, "It asks for failed writes, but would be evicted instead: %s.",
+                    text_at(usage, "whyNoRefusal"));
+    else if (pl_json_at(usage, "errno"))
+        pl_say_line(terminal,
+                    "A call that would pass a quota fails with %s. %" PRId64 " %s so far.",
+                    text_at(usage, "errno"), pl_figure(usage, "refusals"),
+                    pl_figure(usage, "refusals") == 1 ? "has" : "have");
+}
+
 static void print_standing(struct pl_terminal *terminal, const pl_json *usage)
 {
     pl_say_line(terminal,
@@ -99,11 +111,18 @@ static void print_standing(struct pl_terminal *terminal, const pl_json *usage)
                     size_at(usage, "unlinkedBytes").text);
     pl_say_line(terminal, "%s (mode %s: %s).", meaning_of_mode(usage), text_at(usage, "mode"),
                 text_at(usage, "modeReason"));
+    print_refusals(terminal, usage);
     if (pl_json_at(usage, "blocker"))
         pl_say_line(terminal, "%s defers its eviction, up to twice the limit.",
                     text_at(usage, "blocker"));
     if (pl_json_string_is(usage, "state", "evicting"))
         pl_say_line(terminal, "It is being evicted.");
+}
+
+static void add_if_any(struct pl_grid *grid, const pl_json *limit, const char *key)
+{
+    pl_grid_add(grid, PL_TONE_PLAIN, "%s",
+                pl_json_at(limit, key) ? pl_tables_amount(limit, key).text : "-");
 }
 
 static void add_standing(struct pl_grid *grid, const pl_json *limit)
@@ -115,8 +134,15 @@ static void add_standing(struct pl_grid *grid, const pl_json *limit)
     pl_grid_add(grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "peak").text);
     pl_tables_add_time(grid, pl_seconds_to_fill(value - used, pl_figure(limit, "growthPerSecond")),
                        "");
-    pl_grid_add(grid, PL_TONE_PLAIN, "%s",
-                pl_json_at(limit, "fence") ? pl_tables_amount(limit, "fence").text : "-");
+    add_if_any(grid, limit, "fence");
+}
+
+static bool has_quota(const pl_json *limits)
+{
+    PL_JSON_FOREACH (limit, limits)
+        if (pl_json_at(limit, "quota"))
+            return true;
+    return false;
 }
 
 static void print_limits(struct pl_terminal *terminal, const pl_json *limits, bool measured)
@@ -134,12 +160,19 @@ static void print_limits(struct pl_terminal *terminal, const pl_json *limits, bo
     if (measured)
         add_headings(&grid,
                      (const char *[]){ ">USED", ">USE%", ">PEAK", ">FULL-IN", ">KILLED-AT", NULL });
+    bool with_quotas = has_quota(limits);
+    if (with_quotas)
+        add_headings(&grid, (const char *[]){ ">QUOTA", ">REFUSED", NULL });
     pl_grid_add_heading(&grid, "WORKED-OUT-FROM");
     PL_JSON_FOREACH (limit, limits) {
         pl_tables_add_place(&grid, limit, "cause", "subject");
         pl_grid_add(&grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "limit").text);
         if (measured)
             add_standing(&grid, limit);
+        if (with_quotas) {
+            add_if_any(&grid, limit, "quota");
+            pl_grid_add(&grid, PL_TONE_PLAIN, "%" PRId64, pl_figure(limit, "refusals"));
+        }
         pl_grid_add(&grid, PL_TONE_PLAIN, "%s", text_at(limit, "derivation"));
     }
     pl_grid_print(&grid, terminal);
@@ -188,7 +221,12 @@ static void print_circumstances(struct pl_terminal *terminal, const pl_json *rec
 {
     bool observed = pl_json_string_is(record, "outcome", "observed");
 
-    if (!pl_text_after(text_at(record, "cause"), "node"))
+    if (pl_json_at(record, "callBytes"))
+        pl_say_line(
+            terminal,
+            "  One call asked for %s more, against a limit of %s. None of it reached the disk.",
+            size_at(record, "callBytes").text, size_at(record, "limit").text);
+    else if (!pl_text_after(text_at(record, "cause"), "node"))
         pl_say_line(terminal, "  It had reached %s, against a limit of %s.",
                     pl_tables_amount(record, "used").text, pl_tables_amount(record, "limit").text);
     if (pl_json_at(record, "writer"))
@@ -196,6 +234,9 @@ static void print_circumstances(struct pl_terminal *terminal, const pl_json *rec
                     text_at(record, "writer.name"), pl_figure(record, "writer.pid"),
                     pl_json_is_true(record, "fenced") && !observed ? ", and the fence stopped it"
                                                                    : "");
+    if (pl_json_at(record, "whyNotRefused"))
+        pl_say_line(terminal, "  Its writes were not refused: %s.",
+                    text_at(record, "whyNotRefused"));
     if (pl_figure(record, "unlinkedBytes") > 0)
         pl_say_line(terminal,
                     "  %s was in files that were deleted but still open, which du and the kubelet "

@@ -15,7 +15,8 @@
 /* A pod's annotations can reach 256 KiB, so the others are not kept. */
 static const char *const kept_annotations[] = {
     PL_EVICTION_ANNOTATION,     PL_GRACE_ANNOTATION,         PL_DO_NOT_DISRUPT_ANNOTATION,
-    PL_DO_NOT_EVICT_ANNOTATION, PL_SAFE_TO_EVICT_ANNOTATION,
+    PL_DO_NOT_EVICT_ANNOTATION, PL_SAFE_TO_EVICT_ANNOTATION, PL_ON_LIMIT_KEY,
+    PL_ERRNO_ANNOTATION,
 };
 
 bool pl_name_is_plain(const char *name)

@@ -59,6 +59,7 @@ const char *pl_gap_kind_name(enum pl_gap_kind kind)
         [PL_GAP_UNSTOPPABLE] = "unstoppable",
         [PL_GAP_UNMEASURED] = "unmeasured",
         [PL_GAP_UNFENCED] = "unfenced",
+        [PL_GAP_UNREFUSED] = "unrefused",
     };
     return names[kind];
 }

@@ -64,6 +64,12 @@ static int add_missing_scopes(const struct pl_tracked_pod *pod,
     return r;
 }
 
+/* If it is asked to. */
+static const char *why_node_cannot_refuse(const struct pl_tracker *tracker)
+{
+    return tracker->options->refuses ? pl_meter_why_no_refusal(tracker->meter) : NULL;
+}
+
 static int add_pod(const struct pl_tracked_pod *pod, struct pl_gaps *gaps)
 {
     int r = 0;
@@ -75,6 +81,10 @@ static int add_pod(const struct pl_tracked_pod *pod, struct pl_gaps *gaps)
     if (r < 0 || !pod->usage || pl_pod_has_ended(pod->object))
         return r;
 
+    const char *why_no_refusal = pl_tracked_pod_why_no_refusal(pod);
+    if (why_no_refusal && !why_node_cannot_refuse(pod->tracker))
+        r = ADD_GAP(gaps, PL_GAP_UNREFUSED, pod, "its writes cannot be refused: %s",
+                    why_no_refusal);
     for (size_t i = 0; r == 0 && i < pod->containers.count; i++)
         if (pod->containers.items[i]->name)
             r = add_missing_scopes(pod, pod->containers.items[i], gaps);
@@ -97,6 +107,9 @@ int pl_tracker_gaps(const struct pl_tracker *tracker, struct pl_gaps *gaps)
         r = pl_gaps_add(
             gaps, PL_GAP_UNMEASURED, NULL, NULL,
             "the agent lacks CAP_DAC_READ_SEARCH, so it misses other users' directories");
+    if (r == 0 && why_node_cannot_refuse(tracker))
+        r = pl_gaps_add(gaps, PL_GAP_UNREFUSED, NULL, NULL, "no write can be refused: %s",
+                        why_node_cannot_refuse(tracker));
     for (const struct pl_tracked_pod *pod = tracker->pods; r == 0 && pod; pod = pod->hh.next)
         if (!pl_pod_has_ended(pod->object) || pl_tracked_pod_is_running(pod))
             r = add_pod(pod, gaps);

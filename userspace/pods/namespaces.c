@@ -28,6 +28,9 @@ void pl_labels_complain(const struct pl_labels *labels, const char *kind, const 
     if (labels->mode == PL_LABEL_MISTYPED)
         pl_warn("%s %s: " PL_MODE_LABEL " must be enforce or observe; taking it as observe", kind,
                 name);
+    if (labels->on_limit == PL_ON_LIMIT_MISTYPED)
+        pl_warn("%s %s: " PL_ON_LIMIT_KEY " must be evict or refuse; taking it as refuse", kind,
+                name);
     if (labels->blockers_mistyped)
         pl_warn("%s %s: " PL_BLOCKERS_LABEL " must be honor or ignore; taking it as honor", kind,
                 name);

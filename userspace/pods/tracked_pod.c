@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "pods/refusals.h"
 #include "pods/tracker.h"
 
 struct pl_task_failure pl_pod_task_failure(enum pl_pod_task task)
@@ -114,7 +115,8 @@ struct pl_facts pl_tracked_pod_facts(struct pl_tracked_pod *pod)
 
     if (facts.namespace) {
         pod->knew_namespace = true;
-        pod->last_labels = (struct pl_labels){ .mode = facts.namespace->mode };
+        pod->last_labels = (struct pl_labels){ .mode = facts.namespace->mode,
+                                               .on_limit = facts.namespace->on_limit };
     } else if (pod->deleted && pod->knew_namespace) {
         facts.namespace = &pod->last_labels;
     }
@@ -141,6 +143,10 @@ static struct pl_judge_input input_of(const struct pl_tracked_pod *pod,
     };
     if (input.policy.blocker)
         tracker->listener.measure_room(&input, tracker->listener.context);
+
+    pod->usage->lacks_cgroup = pod->errors[PL_TASK_AIM_FENCE] < 0;
+    for (size_t i = 0; input.policy.refusal_error && i < pod->limits.count; i++)
+        pod->usage->readings[i].can_refuse = !pl_refusals_why_none(pod->usage, i);
     return input;
 }
 
@@ -152,6 +158,15 @@ struct pl_judgement pl_tracked_pod_judge(struct pl_tracked_pod *pod, const struc
 
     struct pl_judge_input input = input_of(pod, facts);
     return (struct pl_judgement){ pl_judge(&input), input.policy };
+}
+
+const char *pl_tracked_pod_why_no_refusal(const struct pl_tracked_pod *pod)
+{
+    const char *why = NULL;
+    for (size_t i = 0; !why && pod->usage && pod->usage->refusal_error && i < pod->limits.count;
+         i++)
+        why = pl_refusals_why_none(pod->usage, i);
+    return why;
 }
 
 static void arm(struct pl_tracked_pod *pod, const struct pl_facts *facts)

@@ -284,6 +284,7 @@ int pl_tracker_new(const struct pl_tracker_options *options, struct pl_kube *kub
         .meter = meter,
         .view = view,
         .node.default_mode = options->mode,
+        .node.refuses_by_default = options->refuses,
         .node.enforce_without_isolation = options->enforce_without_isolation,
         .node.own_pod_uid = options->own_pod_uid,
         .node.awaits_kubelet = true,

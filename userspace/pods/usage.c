@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 struct pl_pending_survey {
@@ -12,7 +13,8 @@ struct pl_pending_survey {
 };
 
 static const struct pl_limit_thresholds no_thresholds = { .wake = PL_UNLIMITED,
-                                                          .fence = PL_UNLIMITED };
+                                                          .fence = PL_UNLIMITED,
+                                                          .quota = PL_UNLIMITED };
 
 static bool is_on_whole_pod(const struct pl_limit *limit)
 {
@@ -142,6 +144,17 @@ static struct pl_scope *running_layer(const struct pl_pod_usage *usage, const ch
     return NULL;
 }
 
+static struct pl_quota quota_of(const struct pl_pod_usage *usage, const struct pl_group *group,
+                                enum pl_cause cause, const char *subject)
+{
+    struct pl_quota quota = { .bytes = thresholds_of(usage, group, false).quota,
+                              .inodes = thresholds_of(usage, group, true).quota,
+                              .trim_above_bytes = pl_limits_value(usage->limits, cause, subject) };
+    if (pl_min(quota.bytes, quota.inodes) != PL_UNLIMITED)
+        quota.error = usage->refusal_error;
+    return quota;
+}
+
 static int set_group(struct pl_pod_usage *usage, struct pl_group *group, enum pl_cause cause,
                      const char *subject)
 {
@@ -170,6 +183,7 @@ static int set_group(struct pl_pod_usage *usage, struct pl_group *group, enum pl
         .wake_inodes = inodes.wake,
         .fence_inodes = inodes.fence,
     };
+    pl_group_set_quota(group, quota_of(usage, group, cause, subject));
     return pl_group_set(group, members, count, thresholds);
 }
 
@@ -189,13 +203,18 @@ static int set_groups(struct pl_pod_usage *usage)
 }
 
 /* The pod's two limits share a group and its latch: the figures say which of them was passed. */
-static struct pl_reading read_limit(const struct pl_limit *limit,
-                                    const struct pl_limit_usage *state)
+static struct pl_reading read_limit(struct pl_pod_usage *usage, size_t index)
 {
+    const struct pl_limit *limit = &usage->limits->items[index];
+    struct pl_limit_usage *state = &usage->by_limit[index];
     struct pl_group_reading now = pl_group_read(state->group);
     bool inodes = limit->cause == PL_CAUSE_INODES;
     int64_t fired_at = inodes ? now.fired_inodes : now.fired_bytes;
+    int64_t refusals = inodes ? now.refused_inodes : now.refused_writes;
 
+    if (refusals > state->refusals)
+        usage->refused_ns = pl_monotonic_ns();
+    state->refusals = refusals;
     return (struct pl_reading){
         .used = inodes ? now.inodes : now.bytes,
         .shown = inodes ? now.shown_inodes : now.shown_bytes,
@@ -210,7 +229,7 @@ int pl_pod_usage_read(struct pl_pod_usage *usage)
     int r = usage->groups_stale ? set_groups(usage) : 0;
 
     for (size_t i = 0; i < usage->limits->count; i++) {
-        usage->readings[i] = read_limit(&usage->limits->items[i], &usage->by_limit[i]);
+        usage->readings[i] = read_limit(usage, i);
         /* A group that could not be set may still hold an exited container. */
         if (r < 0)
             usage->readings[i].used = 0;
@@ -220,10 +239,13 @@ int pl_pod_usage_read(struct pl_pod_usage *usage)
 
 int pl_pod_usage_arm(struct pl_pod_usage *usage, const struct pl_judge_input *pod)
 {
+    usage->groups_stale |= usage->refusal_error != pod->policy.refusal_error;
+    usage->refusal_error = pod->policy.refusal_error;
     for (size_t i = 0; i < usage->limits->count; i++) {
         struct pl_limit_thresholds thresholds = pl_judge_thresholds(pod, i),
                                    *old = &usage->by_limit[i].thresholds;
-        usage->groups_stale |= thresholds.wake != old->wake || thresholds.fence != old->fence;
+        usage->groups_stale |= thresholds.wake != old->wake || thresholds.fence != old->fence ||
+                               thresholds.quota != old->quota;
         *old = thresholds;
         if (usage->readings[i].peak > 0 &&
             (pod->policy.mode != PL_MODE_OBSERVE || pod->policy.blocker))
@@ -239,7 +261,8 @@ int64_t pl_pod_usage_room(const struct pl_pod_usage *usage, const struct pl_scop
 
     for (size_t i = 0; i < usage->limits->count; i++) {
         const struct pl_limit *limit = &usage->limits->items[i];
-        int64_t fence = usage->by_limit[i].thresholds.fence;
+        int64_t fence =
+            pl_min(usage->by_limit[i].thresholds.fence, usage->by_limit[i].thresholds.quota);
         if (fence != PL_UNLIMITED && (limit->cause == PL_CAUSE_INODES) == inodes &&
             pl_scope_share(scope, limit->cause, limit->subject, usage->counting) != PL_SHARE_NONE)
             room = pl_min(room, fence - usage->readings[i].shown);

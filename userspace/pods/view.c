@@ -1,5 +1,9 @@
+#include <string.h>
+
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/text.h"
+#include "pods/refusals.h"
 #include "pods/tracker.h"
 
 static void view_scopes(const struct pl_pod_usage *usage, struct pl_view_pod *pod)
@@ -51,6 +55,8 @@ static void view_limits(const struct pl_pod_usage *usage, struct pl_view_pod *po
             .peak = pl_max(peak, used),
             .growth_per_second = pl_trend_rate(&state->trend),
             .fence = state->thresholds.fence,
+            .quota = state->thresholds.quota,
+            .refusals = state->refusals,
         };
     }
 }
@@ -97,7 +103,7 @@ static const char *state_of(const struct pl_tracked_pod *tracked, enum pl_action
         if (percent > 0 && (__int128)used * 100 > (__int128)limit * percent)
             state = "warning";
     }
-    return state;
+    return pl_refusals_are_recent(tracked->usage, pl_monotonic_ns()) ? "refusing" : state;
 }
 
 static int view_pod(struct pl_tracked_pod *tracked, struct pl_view_pod *pod)
@@ -111,6 +117,9 @@ static int view_pod(struct pl_tracked_pod *tracked, struct pl_view_pod *pod)
         .mode = pl_mode_name(judgement.policy.mode),
         .mode_reason = judgement.policy.reason,
         .blocker = judgement.policy.blocker,
+        .refusal_errno = usage->refusal_error ? strerrorname_np(usage->refusal_error) : NULL,
+        .why_no_refusal = pl_tracked_pod_why_no_refusal(tracked),
+        .refusals = pl_refusals_total(usage),
         .limit_bytes = pl_limits_value(&tracked->limits, PL_CAUSE_POD, NULL),
         .scopes = calloc(usage->scope_count + 1, sizeof(*pod->scopes)),
         .limits = calloc(tracked->limits.count + 1, sizeof(*pod->limits)),

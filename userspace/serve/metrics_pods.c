@@ -93,6 +93,12 @@ static void write_inode_limit(struct pl_prometheus *text, const struct pl_view_p
             pl_prometheus_integer(text, PL_LABELS(POD_LABELS(pod)), pod->limits[i].limit->value);
 }
 
+static void write_refusals(struct pl_prometheus *text, const struct pl_view_pod *pod)
+{
+    if (pod->refusal_errno || pod->refusals > 0)
+        pl_prometheus_integer(text, PL_LABELS(POD_LABELS(pod)), pod->refusals);
+}
+
 // clang-format off
 static const struct {
     const char *name;
@@ -128,6 +134,7 @@ static const struct {
     { "pod_info", "The pod's mode, and how it stands with its limits.", write_state },
     { "pod_limit_ratio", "The largest share that the pod uses of any of its limits.", write_ratio },
     { "pod_limit_inodes", "The pod's inode limit.", write_inode_limit },
+    { "pod_refusals_total", "Calls that failed at a quota, for a pod under on-limit=refuse.", write_refusals },
 };
 // clang-format on
 

@@ -24,6 +24,8 @@ static void add_limits(struct pl_json_builder *json, const struct pl_view_pod *p
         pl_json_add_integer(json, "peak", each->peak);
         pl_json_add_integer(json, "growthPerSecond", each->growth_per_second);
         add_unless_unlimited(json, "fence", each->fence);
+        add_unless_unlimited(json, "quota", each->quota);
+        pl_json_add_integer(json, "refusals", each->refusals);
         pl_json_add_bool(json, "nearest", each == nearest);
         pl_json_close(json);
     }
@@ -86,6 +88,10 @@ static void add_pod(struct pl_json_builder *json, const char *node, const struct
     pl_json_add_string(json, "modeReason", pod->mode_reason);
     pl_json_add_string(json, "state", pod->state);
     pl_json_add_string(json, "blocker", pod->blocker);
+    pl_json_add_string(json, "onLimit", pod->refusal_errno ? "refuse" : "evict");
+    pl_json_add_string(json, "errno", pod->refusal_errno);
+    pl_json_add_string(json, "whyNoRefusal", pod->why_no_refusal);
+    pl_json_add_integer(json, "refusals", pod->refusals);
     pl_json_add_integer(json, "heldBytes", pod->held_bytes);
     pl_json_add_integer(json, "usedBytes", pod->used_bytes);
     pl_json_add_integer(json, "kubeletBytes", pod->kubelet_bytes);

@@ -22,6 +22,9 @@ agent:
   # enforce, or observe to touch nothing and only record. The label plimsoll.dev/mode on a Node or
   # a Namespace overrides it.
   mode: enforce
+  # evict, or refuse to fail the write and let the pod live. plimsoll.dev/on-limit overrides it, as a
+  # label on a namespace or an annotation on a pod.
+  onLimit: evict
   # How far past its limit a pod may write before the kernel kills the writer, such as 8Mi.
   slack: ""
   # status, or api for the Eviction API. api adds a right that cannot be confined to one node.

@@ -22,6 +22,7 @@ static struct pl_limit items[LIMITS] = {
 static const struct pl_limits limits = { items, LIMITS };
 
 static const struct pl_policy observe = { PL_MODE_OBSERVE };
+static const struct pl_policy refusing = { PL_MODE_ENFORCE, .refusal_error = EDQUOT };
 static const struct pl_policy blocked = { PL_MODE_ENFORCE, .blocker = "a budget" };
 
 static struct pl_judge_input input_of(const struct pl_reading *readings, struct pl_policy policy)
@@ -154,6 +155,40 @@ static void never_harms_a_pod_within_its_limits(void **state)
     }
 }
 
+static void a_quota_leaves_room_below_its_limit(void **state)
+{
+    static const struct {
+        enum pl_cause cause;
+        int64_t limit, quota;
+    } cases[] = {
+        { PL_CAUSE_EMPTY_DIR, 64 * PL_MIB, 63 * PL_MIB },
+        { PL_CAUSE_EMPTY_DIR, 100 * PL_GIB, 100 * PL_GIB - 8 * PL_MIB },
+        { PL_CAUSE_CONTAINER, 64 * PL_MIB, 60 * PL_MIB },
+        { PL_CAUSE_POD, 100 * PL_GIB, 100 * PL_GIB - 64 * PL_MIB },
+        { PL_CAUSE_POD, 0, 0 },
+        { PL_CAUSE_INODES, 5000, 5000 },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        struct pl_limit limit = { cases[i].cause, .value = cases[i].limit };
+        struct pl_judge_input pod = input_of(&(struct pl_reading){ .can_refuse = true }, refusing);
+        pod.limits = &(struct pl_limits){ &limit, 1 };
+        assert_int_equal(pl_judge_thresholds(&pod, 0).quota, cases[i].quota);
+    }
+}
+
+static void a_pod_with_a_quota_is_evicted_only_at_its_fence(void **state)
+{
+    struct pl_reading readings[LIMITS] = { { 108, .can_refuse = true } };
+    struct pl_judge_input pod = input_of(readings, refusing);
+    assert_int_equal(pl_judge(&pod).action, PL_ACTION_WARN);
+    readings[VOLUME].used = 109;
+    assert_int_equal(pl_judge(&pod).action, PL_ACTION_EVICT);
+
+    readings[VOLUME] = (struct pl_reading){ 101, .can_refuse = false };
+    assert_int_equal(pl_judge(&pod).action, PL_ACTION_EVICT);
+    assert_int_equal(pl_judge_thresholds(&pod, VOLUME).quota, PL_UNLIMITED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +196,8 @@ int main(void)
         cmocka_unit_test(an_ended_pod_goes_only_if_the_fence_ended_it),
         cmocka_unit_test(growth_under_any_limit_raises_the_excess),
         cmocka_unit_test(the_fence_moves_with_blockers_and_the_nodes_room),
+        cmocka_unit_test(a_quota_leaves_room_below_its_limit),
+        cmocka_unit_test(a_pod_with_a_quota_is_evicted_only_at_its_fence),
         cmocka_unit_test(never_harms_a_pod_within_its_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

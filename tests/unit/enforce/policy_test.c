@@ -156,6 +156,40 @@ static void labels_choose_the_mode(void **state)
     }
 }
 
+static void the_pod_then_its_namespace_then_the_flag_choose_refusal(void **state)
+{
+    static const struct {
+        bool flag;
+        const char *labels, *metadata;
+        int error;
+        bool has_typo;
+    } cases[] = {
+        { false, "", NULL, 0 },
+        { true, "", NULL, EDQUOT },
+        { true, "'" PL_ON_LIMIT_KEY "':'evict'", NULL, 0 },
+        { false, "'" PL_ON_LIMIT_KEY "':'refuse'", ANNOTATED(PL_ON_LIMIT_KEY, "Evict"), 0 },
+        { false, "'" PL_ON_LIMIT_KEY "':'evict'", ANNOTATED(PL_ON_LIMIT_KEY, "refuse"), EDQUOT },
+        { false, "", ANNOTATED(PL_ON_LIMIT_KEY, "refuze"), EDQUOT, true },
+        { true, "", ANNOTATED(PL_ERRNO_ANNOTATION, "enospc"), ENOSPC },
+        { true, "", ANNOTATED(PL_ERRNO_ANNOTATION, "EIO"), EDQUOT, true },
+        { false, "", ANNOTATED(PL_ERRNO_ANNOTATION, "ENOSPC"), 0 },
+        { true, "'" PL_MODE_LABEL "':'observe'", NULL, 0 },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        PL_AUTO(pl_pod_freep) struct pl_pod *pod = quoted_pod(cases[i].metadata, NULL, NULL);
+        PL_AUTO(pl_json_freep)
+        pl_json *object = quoted_json("{'metadata':{'labels':{%s}}}", cases[i].labels);
+        struct pl_labels namespace = pl_labels_of(object);
+        struct pl_node_policy node = { .refuses_by_default = cases[i].flag,
+                                       .known = true,
+                                       .isolation = true };
+
+        struct pl_facts facts = { .pod = pod, .namespace = &namespace, .node = &node };
+        assert_int_equal(pl_policy_of(&facts).refusal_error, cases[i].error);
+        assert_int_equal(pl_refusal_typo(pod) != NULL, cases[i].has_typo);
+    }
+}
+
 static void waits_for_what_it_does_not_know(void **state)
 {
     PL_AUTO(pl_pod_freep)
@@ -202,6 +236,7 @@ int main(void)
         cmocka_unit_test(used_up_budgets_block),
         cmocka_unit_test(budgets_survive_failed_allocations),
         cmocka_unit_test(labels_choose_the_mode),
+        cmocka_unit_test(the_pod_then_its_namespace_then_the_flag_choose_refusal),
         cmocka_unit_test(waits_for_what_it_does_not_know),
         cmocka_unit_test(exempts_what_the_kubelet_does_and_itself),
     };

@@ -335,7 +335,7 @@ spec:
                     properties:
                       kind:
                         type: string
-                        description: kubeletUnknown, unstoppable, unmeasured or unfenced.
+                        description: kubeletUnknown, unstoppable, unmeasured, unfenced or unrefused.
                       namespace:
                         type: string
                         description: The pod's namespace.
@@ -402,6 +402,13 @@ spec:
                       fenced:
                         type: boolean
                         description: Whether the kernel had already killed the writer.
+                      callBytes:
+                        type: integer
+                        format: int64
+                        description: The part of "used" that one call asked for, and never got.
+                      whyNotRefused:
+                        type: string
+                        description: For a pod that asked for failed writes, how it passed its limit.
                       limit:
                         type: integer
                         format: int64

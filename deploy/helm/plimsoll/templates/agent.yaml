@@ -44,6 +44,7 @@ spec:
             - agent
             {{- include "plimsoll.flags" (dict
               "mode" $agent.mode
+              "on-limit" $agent.onLimit
               "slack" $agent.slack
               "eviction-method" $agent.evictionMethod
               "count" $agent.count
