@@ -48,18 +48,22 @@ static __noinline void adopt_nameless(struct file *file)
 
 /* ---- Refusing ---- */
 
-static __noinline int try_trial(struct file *file, struct pt_regs *registers)
+static __always_inline int try_trial(struct file *file, struct pt_regs *registers)
 {
-    struct request request = { 0 };
-    if (file->f_inode->i_ino != globals.node.trial_inode ||
-        !request_from_registers(&request, file, registers))
-        return 0;
-    return request.source + request.length - 1 == globals.node.trial_last_byte ? -EDQUOT : 0;
+    __u64 last_byte = syscall_argument(registers, 1) + syscall_argument(registers, 2) - 1;
+    bool is_trial = file->f_inode->i_ino == globals.node.trial_inode &&
+                    is_plain_write(syscall_number(registers)) &&
+                    last_byte == globals.node.trial_last_byte;
+    return is_trial ? -EDQUOT : 0;
 }
 
-static __noinline bool is_first_argument(struct file *file, struct pt_regs *registers)
+/* Nearly every call ends here, so it reads only what the hook's own arguments lead to. A write
+ * through an overlay comes again with the upper file. */
+static __noinline bool needs_no_look(struct inode *inode, __u64 length)
 {
-    return file_of_descriptor((__u32)syscall_argument(registers, 0)) == file;
+    struct pl_inode_entry *entry =
+        inode->i_sb->s_magic == filesystem_magic ? entry_of(inode, true) : NULL;
+    return !entry || quota_covers(entry, length);
 }
 
 /* XFS's probes see this for themselves. */
@@ -72,29 +76,25 @@ static __always_inline void note_kept_blocks(struct pl_inode_entry *entry,
             entry->kept_end, blocks_spanning(request->offset + request->length, block_shift)));
 }
 
-/* Through an overlay this runs for its file and again for the upper one. A request names one. */
 SEC("fmod_ret/security_file_permission")
 int BPF_PROG(hook_write, struct file *file, int mask)
 {
     struct pt_regs *registers = mask & MAY_WRITE ? syscall_registers() : NULL;
     if (!registers)
         return 0;
-    if (!may_be_ours(file))
-        return globals.node.trial_inode ? try_trial(file, registers) : 0;
+    if (globals.node.trial_inode)
+        return try_trial(file, registers);
+    __u64 length = syscall_argument(registers, 2);
+    if (is_plain_write(syscall_number(registers)) &&
+        ((!globals.node.quotas && length < LARGE_WRITE_BYTES) ||
+         needs_no_look(file->f_inode, length)))
+        return 0;
 
     struct request request = { .file = (__u64)file };
-    if (request_from_registers(&request, file, registers)) {
-        if (!globals.node.quotas && request.kind == REQUEST_WRITE &&
-            request.length < LARGE_WRITE_BYTES)
-            return 0;
-        if (!is_first_argument(file, registers))
-            return 0;
-    } else if (!request_recall(&request)) {
+    if (!may_be_ours(file) || !request_find(&request))
         return 0;
-    } else if (request.kind == REQUEST_CLONE) {
+    if (request.kind == REQUEST_CLONE)
         adopt_nameless(file);
-    }
-
     struct pl_inode_entry *entry = entry_of_file(file);
     if (!entry)
         return 0;

@@ -5,13 +5,12 @@
 #include "skips.h"
 
 /* Far from a threshold, calls that ask for this much in all go unexamined. */
-#define ALLOWANCE_MAX (1 << 20)
-/* What a call may take beyond its length: the rest of the blocks at its two ends. */
-#define ROUNDING_BYTES (8 << 10)
+#define ALLOWANCE_MAX (4 << 20)
 
-static __always_inline __s64 cost_of(const struct request *request)
+/* With the rest of the blocks at its two ends. */
+static __always_inline __s64 cost_of(__u64 length)
 {
-    return (__s64)smaller(request->length, TO_THE_END) + ROUNDING_BYTES;
+    return (__s64)smaller(length, TO_THE_END) + (8 << 10);
 }
 
 static __always_inline __s64 byte_threshold(const struct pl_group_slot *group)
@@ -19,11 +18,13 @@ static __always_inline __s64 byte_threshold(const struct pl_group_slot *group)
     return group->quota_errno ? group->quota_bytes : group->fence_bytes;
 }
 
-/* Returns whether every group of the scope had that much left. */
-static __always_inline bool draw_allowance(const struct pl_scope_slot *scope, __s64 cost)
+__noinline int quota_covers(const struct pl_inode_entry *entry, __u64 length)
 {
+    struct pl_scope_slot *scope = live_scope(entry);
+    __s64 cost = cost_of(length);
     bool covered = true;
-    for (int i = 0; i < PL_SLOT_GROUPS; i++) {
+
+    for (int i = 0; scope && scope->fenced && i < PL_SLOT_GROUPS; i++) {
         __u32 id = scope->memberships[i].group;
         struct pl_group_slot *group = id ? group_slot(id) : NULL;
         if (!group || byte_threshold(group) == __INT64_MAX__)
@@ -91,7 +92,7 @@ __noinline int quota_judge_in_group(const struct pl_inode_entry *entry, struct r
     order_loads();
     check->other_open_bytes = 0;
     group_sum(group, check);
-    __s64 room = byte_threshold(group) - check->possible.bytes, cost = cost_of(request);
+    __s64 room = byte_threshold(group) - check->possible.bytes, cost = cost_of(request->length);
     group->allowance_bytes = (room >> 2 < ALLOWANCE_MAX ? room >> 2 : ALLOWANCE_MAX) - cost;
     if (cost <= room)
         return 0;
@@ -157,13 +158,6 @@ __noinline int quota_examine(struct pl_inode_entry *entry, struct request *reque
             return error;
     }
     return 0;
-}
-
-__noinline int quota_must_examine(const struct pl_inode_entry *entry, const struct request *request)
-{
-    struct pl_scope_slot *scope = live_scope(entry);
-    return request && scope && scope->fenced && !draw_allowance(scope, cost_of(request)) &&
-           current_is_tenant(scope->tenant);
 }
 
 /* ---- New inodes ---- */

@@ -3,16 +3,21 @@
  * Both return 0, or the error for the call. */
 #pragma once
 
+#include "groups.h"
 #include "growth.h"
 
-int quota_must_examine(const struct pl_inode_entry *entry, const struct request *request);
+/* Draws a call's length from the allowance of each of the file's groups. Returns whether they all
+ * had that much, so that it needs no look. */
+int quota_covers(const struct pl_inode_entry *entry, __u64 length);
+
 int quota_catch_up(struct pl_inode_entry *entry);
 int quota_examine(struct pl_inode_entry *entry, struct request *request);
 
 /* The request must be flat. Inlined, since catching up takes all the frames that are left. */
 static __always_inline int quota_judge_write(struct pl_inode_entry *entry, struct request *request)
 {
-    if (!quota_must_examine(entry, request))
+    struct pl_scope_slot *scope = live_scope(entry);
+    if (!scope || quota_covers(entry, request->length) || !current_is_tenant(scope->tenant))
         return 0;
     quota_catch_up(entry);
     request_resolve(request);

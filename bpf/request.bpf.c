@@ -54,13 +54,58 @@ __noinline int request_note(const struct request *request)
     return 0;
 }
 
-__noinline int request_recall(struct request *request)
+static __always_inline bool recall(struct request *request)
 {
     struct note *note = bpf_task_storage_get(&own_notes, bpf_get_current_task_btf(), NULL, 0);
-    if (!note || !request || note->request.file != request->file ||
+    if (!note || note->request.file != request->file ||
         note->registers_digest != digest_registers())
         return false;
     *request = note->request;
+    return true;
+}
+
+static __always_inline void read_sendfile(struct request *request, struct pt_regs *registers)
+{
+    struct file *source = file_of_descriptor((__u32)syscall_argument(registers, 1));
+    const void *offset = (void *)syscall_argument(registers, 2);
+
+    request->kind = REQUEST_SEND;
+    request->source = (__u64)source;
+    request->source_offset = (__u64)BPF_CORE_READ(source, f_pos);
+    request->length = syscall_argument(registers, 3);
+    if (offset && bpf_probe_read_user(&request->source_offset, sizeof(__u64), offset) < 0)
+        request->length = 0;
+}
+
+/* The calls that are too common for a note all name their file in the first argument. */
+__noinline int request_find(struct request *request)
+{
+    struct pt_regs *registers = syscall_registers();
+    if (!request || !registers)
+        return false;
+    enum syscall_number number = syscall_number(registers);
+    bool has_offset =
+        number == SYSCALL_PWRITE || number == SYSCALL_PWRITEV || number == SYSCALL_PWRITEV2;
+    if (!has_offset && number != SYSCALL_WRITE && number != SYSCALL_WRITEV &&
+        number != SYSCALL_SENDFILE)
+        return recall(request);
+
+    struct file *hooked = (struct file *)request->file;
+    struct file *file = file_of_descriptor((__u32)syscall_argument(registers, 0));
+    if (file != hooked &&
+        real_inode(BPF_CORE_READ(file, f_inode)) != BPF_CORE_READ(hooked, f_inode))
+        return false;
+
+    __s64 offset = has_offset ? (__s64)syscall_argument(registers, 3) : -1;
+    request->kind = is_plain_write(number) ? REQUEST_WRITE : REQUEST_VECTOR;
+    request->file = (__u64)file;
+    request->offset = (__u64)(offset < 0 ? BPF_CORE_READ(file, f_pos) : offset);
+    request->source = syscall_argument(registers, 1);
+    request->length = syscall_argument(registers, 2);
+    request->flags =
+        append_flag(file, number == SYSCALL_PWRITEV2 ? syscall_argument(registers, 5) : 0);
+    if (number == SYSCALL_SENDFILE)
+        read_sendfile(request, registers);
     return true;
 }
 

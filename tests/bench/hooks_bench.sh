@@ -4,4 +4,4 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 GUEST_QEMU_OPTIONS='-smp 1 -icount shift=0,sleep=off' tests/guest/guest "${GUEST_KERNEL:-6.12}" \
-    sh -c 'modprobe quota_v2 && build/tests/kernel/hooks_bench'
+    env PLIMSOLL_TEST_FILTER="${PLIMSOLL_TEST_FILTER:-*}" sh -c 'modprobe quota_v2 && build/tests/kernel/hooks_bench'

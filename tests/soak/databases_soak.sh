@@ -13,7 +13,7 @@ if [[ -z ${TEMPLATE:-} ]]; then
     # Emulated, this alone would take minutes.
     template=$(as_postgres mktemp --directory)
     trap 'rm -r "$template"' EXIT
-    (cd / && as_postgres initdb --pgdata "$template" --wal-segsize 1 --no-sync --no-locale >/dev/null)
+    (cd / && as_postgres initdb --pgdata "$template" --wal-segsize 1 --no-sync --no-locale --auth trust >/dev/null)
     tests/guest/guest "${GUEST_KERNEL:-6.12}" env TEMPLATE="$template" VERBOSE="${VERBOSE:-}" "$TEST_FILE" "$@"
     exit
 fi
@@ -22,17 +22,16 @@ fi
 under_quota() {
     truncate --size 1G "$SCRATCH/disk"
     "mkfs.$1" -q "$SCRATCH/disk"
-    mount -o loop,X-mount.mkdir "$SCRATCH/disk" "$SCRATCH/mnt"
-    defer umount --lazy "$SCRATCH/mnt"
-    chmod 755 "$SCRATCH"
-    install -d -o postgres "$SCRATCH/mnt/data"
-    cd "$SCRATCH/mnt/data" || exit
+    mount -o loop "$SCRATCH/disk" /mnt
+    defer umount --lazy /mnt
+    install -d -o postgres /mnt/data
+    cd /mnt/data || exit
     fallocate --length 8M ballast
     export -f "${3?}" as_postgres
     capture "$PLIMSOLL" run --dir . --limit "$2" --on-limit refuse --errno ENOSPC --report ../report -- bash -ec "$3"
     assert_status 0
     assert_json "$(<../report)" '.refused and (.exceeded | not)'
-    echo "# $stdout" | paste -s -d ' '
+    echo "$stderr"
 }
 
 use_sqlite() {

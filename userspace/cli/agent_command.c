@@ -33,12 +33,18 @@ static const struct pl_usage_text usage = {
                 "plimsoll agent --default-limit 10Gi --pod-inode-limit 1000000 --relief\n",
 };
 
+enum meter_choice {
+    METER_AUTO,
+    METER_WALK,
+    METER_PROBES,
+};
+
 /* Each list is in the order of its enum. */
 static const char *const modes[] = { "enforce", "observe", NULL };
 static const char *const actions[] = { "evict", "refuse", NULL };
 static const char *const methods[] = { "status", "api", NULL };
 static const char *const counts[] = { "held", "kubelet", NULL };
-static const char *const meters[] = { "auto", "walk", NULL };
+static const char *const meters[] = { "auto", "walk", "probes", NULL };
 
 static struct settings default_settings(void)
 {
@@ -98,7 +104,7 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
           .duration_ns = &agent->eviction.relief.interval_ns,
           .help = "The shortest pause after a relief eviction" },
         { .name = "meter", .choice = &meter, .choices = meters,
-          .help = "Use probes where they load, or only walk directories" },
+          .help = "Use all that loads; only walk; or use no hooks, and so refuse no call" },
         { .name = "max-inodes", .value_name = "N", .count = &settings->meter.max_inodes,
           .help = "Files that the probes can follow on the node" },
         { .name = "max-pod-inodes", .value_name = "N", .count = &settings->meter.max_tenant_inodes,
@@ -132,8 +138,8 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
     agent->pods.counting.count = (enum pl_count)count;
     agent->pods.defaults.pod_bytes = agent->pods.defaults.pod_bytes ?: PL_UNLIMITED;
     agent->pods.defaults.pod_inodes = agent->pods.defaults.pod_inodes ?: PL_UNLIMITED;
-    settings->meter.walk_only = meter;
-    settings->meter.with_hooks = settings->meter.with_trimmer = true;
+    settings->meter.walk_only = meter == METER_WALK;
+    settings->meter.with_hooks = settings->meter.with_trimmer = meter == METER_AUTO;
     return status;
 }
 

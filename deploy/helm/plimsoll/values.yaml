@@ -38,7 +38,8 @@ agent:
   podInodeLimit: 0
   # Enforce even where the kubelet has localStorageCapacityIsolation off.
   enforceWithoutIsolation: false
-  # auto, or walk to load no probes and drop the capabilities that they need.
+  # auto; probes, to spare every read and write the hooks that can refuse a call; or walk, to load
+  # no probes and drop the capabilities that they need.
   meter: auto
   # Evict the pod that is filling a disk before the node reaches DiskPressure.
   relief:
