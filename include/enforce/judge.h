@@ -12,10 +12,10 @@
 struct pl_reading {
     int64_t used; /* certain */
     bool fired;   /* the fence has killed for this limit */
+    bool can_refuse; /* writes that count against it */
     int64_t fired_at;
     int64_t peak;  /* while it was observed and had no blocker, or 0 */
     int64_t shown; /* the meter's best figure, which does not rise when a doubt is merely settled */
-    bool can_refuse; /* writes that count against it */
 };
 
 struct pl_judge_input {

@@ -15,5 +15,5 @@ struct calls {
 extern const struct calls cached_calls[];
 extern const size_t cached_call_count;
 
-/* Runs them in the current directory, and returns the CPU nanoseconds of each. */
-double time_cached_calls(const void *calls);
+/* Makes some `struct calls` in the current directory, and returns the CPU nanoseconds of each. */
+double time_cached_calls(const void *context);

@@ -32,7 +32,7 @@ struct program {
 
 /* One whose peak is that share of LIMIT. */
 struct program program_at(const struct site *site, unsigned seed, int percent);
-int run_program(void *program);
+int run_program(void *context);
 /* No call of it fails, and it is never charged more than its peak. */
 void assert_survives(struct site *site, struct program program);
 

@@ -55,6 +55,8 @@ use_postgresql() {
     serve() { as_postgres pg_ctl --pgdata pg --log ../log --timeout 600 --silent --options '-k /tmp -h ""' "$@"; }
 
     install -o postgres -m 644 /dev/null ../log
+    chmod 1777 /dev/shm
+    trap 'cat ../log >&2' EXIT
     cp -a "$TEMPLATE" pg
     serve start
     sql 'create table t (n int, b text); alter table t alter b set storage plain'
@@ -67,7 +69,6 @@ use_postgresql() {
     sql "insert into t values (0, '')"
     sql "select count(*) = $committed + 1 and count(*) > 1000 from t"
     serve stop
-    grep 'No space left' ../log >&2
 }
 
 assert_sqlite_recovers() {

@@ -45,20 +45,20 @@ int pl_trimmer_start(struct pl_trimmer *trimmer)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
-    PL_AUTO(pl_closep) int ours = ends[0];
     PL_AUTO(pl_closep) int theirs = ends[1];
 
     pid_t pid = fork();
-    if (pid < 0)
-        return -errno;
+    if (pid < 0) {
+        pl_closep(&ends[0]);
+        return -EAGAIN;
+    }
     if (pid == 0) {
         prctl(PR_SET_NAME, "plimsoll-trim");
         dup2(theirs, STDIN_FILENO);
         closefrom(STDOUT_FILENO);
         serve();
     }
-    *trimmer = (struct pl_trimmer){ pid, ours };
-    ours = -EBADF;
+    *trimmer = (struct pl_trimmer){ pid, ends[0] };
     return 0;
 }
 

@@ -68,12 +68,12 @@ static void gives_each_verdict(void **state)
         { { { 0, .peak = 108 } }, observe, { PL_ACTION_NONE } },
         { { { 0, .peak = 900 } }, enforce, { PL_ACTION_NONE } },
         /* The latch outlives freed space, a new blocker and a change of mode. */
-        { { { 0, true, 109 } }, blocked, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
-        { { { 0, true, 109 } }, observe, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
-        { { [CONTAINER] = { 0, true, 609 } },
+        { { { 0, true, .fired_at = 109 } }, blocked, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
+        { { { 0, true, .fired_at = 109 } }, observe, { PL_ACTION_EVICT, VOLUME, 109, .fired = true } },
+        { { [CONTAINER] = { 0, true, .fired_at = 609 } },
           enforce,
           { PL_ACTION_EVICT, CONTAINER, 609, true, true } },
-        { { [CONTAINER] = { 0, true, 1001 } },
+        { { [CONTAINER] = { 0, true, .fired_at = 1001 } },
           enforce,
           { PL_ACTION_EVICT, POD, 1001, true, true } },
     };
@@ -96,7 +96,7 @@ static void an_ended_pod_goes_only_if_the_fence_ended_it(void **state)
     pod.ended = true;
 
     assert_int_equal(pl_judge(&pod).action, PL_ACTION_NONE);
-    readings[VOLUME] = (struct pl_reading){ 0, true, 109 };
+    readings[VOLUME] = (struct pl_reading){ 0, true, .fired_at = 109 };
     assert_int_equal(pl_judge(&pod).action, PL_ACTION_EVICT);
 }
 

@@ -159,10 +159,9 @@ static void labels_choose_the_mode(void **state)
 static void the_pod_then_its_namespace_then_the_flag_choose_refusal(void **state)
 {
     static const struct {
-        bool flag;
+        int flag;
         const char *labels, *metadata;
-        int error;
-        bool has_typo;
+        int error, has_typo;
     } cases[] = {
         { false, "", NULL, 0 },
         { true, "", NULL, EDQUOT },
