@@ -14,8 +14,8 @@ static const struct pl_limit volume_limit = { PL_CAUSE_EMPTY_DIR, .subject = "da
 static const struct pl_limit pod_limit = { PL_CAUSE_POD, .value = INT64_C(9007199254740993) };
 
 static struct pl_view_limit limits[] = {
-    { &pod_limit, .used = 950, .fence = PL_UNLIMITED },
-    { &volume_limit, .used = 900, .fence = 1008 },
+    { &pod_limit, .used = 950, .fence = PL_UNLIMITED, .quota = PL_UNLIMITED },
+    { &volume_limit, .used = 900, .fence = 1008, .quota = 990, .refusals = 2 },
 };
 /* The container "data" shares its name with the volume, and has run before. */
 static struct pl_view_scope scopes[] = {
@@ -108,7 +108,7 @@ static void labels_and_records_are_for_the_privileged(void **state)
     pl_json_free(PL_MOVE(web.labels));
     pl_json_free(PL_MOVE(report.evictions));
 
-    assert_holds(open, "\"fence\":1008,\"nearest\":true");
+    assert_holds(open, "\"fence\":1008,\"quota\":990,\"refusals\":2,\"nearest\":true");
     assert_null(strstr(open, "hidden"));
     assert_holds(local, "\"team\":\"hidden\"");
     assert_holds(local, "\"path\":\"hidden-file\"}]");
