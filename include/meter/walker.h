@@ -13,6 +13,7 @@ enum pl_walk_event {
     PL_WALK_FILE,    /* name, in the directory fd, is not a directory */
     PL_WALK_LISTED,  /* all the children of the directory fd have been reported */
     PL_WALK_NOTHING, /* a step that had nothing to report */
+    PL_WALK_STARVED, /* out of descriptors: close some, and the next step tries again */
     PL_WALK_END,
 };
 

@@ -143,6 +143,27 @@ static void depth_is_no_obstacle(void **state)
     assert_ok(setrlimit(RLIMIT_NOFILE, &usual));
 }
 
+/* The files that wait for a visit take all the descriptors that are left. */
+static void a_scan_that_is_short_of_descriptors_misses_no_directory(void **state)
+{
+    struct site *site = *state;
+    make_files("file", 300, 0);
+    assert_ok(shell("for i in $(seq 30); do mkdir d$i && echo >d$i/file; done"));
+    site_count(site);
+
+    struct rlimit usual;
+    int spare[4];
+    for (size_t i = 0; i < PL_COUNT(spare); i++)
+        spare[i] = dup(STDIN_FILENO);
+    for (size_t i = 0; i < PL_COUNT(spare); i++)
+        assert_ok(close(spare[i]));
+    assert_ok(getrlimit(RLIMIT_NOFILE, &usual));
+    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ spare[3] + 1, usual.rlim_max }));
+    site_refresh(site);
+    assert_ok(setrlimit(RLIMIT_NOFILE, &usual));
+    assert_int_equal(site_usage(site).inodes, 361);
+}
+
 static void check_survey(const struct pl_survey_file *files, size_t count, void *done)
 {
     assert_int_equal(count, PL_SURVEY_FILES);
@@ -349,6 +370,7 @@ int main(void)
         TEST_ON(a_flat_scope_counts_only_its_own_files, XFS),
         TEST_ON(a_scope_may_be_one_file, EXT4),
         TEST_ON(depth_is_no_obstacle, EXT4),
+        TEST_ON(a_scan_that_is_short_of_descriptors_misses_no_directory, EXT4),
         TEST_THROUGH_OVERLAY_ON(a_survey_names_the_largest_files_and_their_holders, EXT4),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, BTRFS),
         TEST_ON(walks_follow_a_writer_and_wake_the_caller, TMPFS),

@@ -217,6 +217,8 @@ static void walk_some(struct pl_scan *scan)
             enter_directory(scan, &step);
         else if (step.event == PL_WALK_LISTED)
             flush(scan, &(struct pl_visit){ step.fd, PL_VISIT_LISTED });
+        else if (step.event == PL_WALK_STARVED)
+            flush(scan, NULL);
         else if (step.event == PL_WALK_END)
             pl_walker_free(PL_MOVE(scan->walker));
     }

@@ -37,6 +37,7 @@ struct pl_walker {
     size_t unfinished_closed;
     bool flat;
     bool started;
+    bool was_starved; /* at the entry that it is about to read */
     char path[PATH_MAX - NAME_MAX - sizeof(".../")];
 };
 
@@ -204,13 +205,18 @@ static struct pl_walk_step read_entry(struct pl_walker *walker, struct level *le
         level->listed = true;
         return step_at(walker, level, PL_WALK_LISTED);
     }
+    struct pl_walk_step step = step_at(walker, level, PL_WALK_FILE);
+    bool enters = is_directory(step.fd, entry);
+    int fd = enters && !walker->flat
+                 ? pl_open_beneath(step.fd, entry->d_name, O_RDONLY | O_DIRECTORY)
+                 : -EBADF;
+    walker->was_starved = fd == -EMFILE && !walker->was_starved;
+    if (walker->was_starved)
+        return (struct pl_walk_step){ .event = PL_WALK_STARVED };
+
     level->listing->position += entry->d_reclen;
     level->resume_at = entry->d_off;
-
-    struct pl_walk_step step = step_at(walker, level, PL_WALK_FILE);
-    if (is_directory(step.fd, entry)) {
-        int fd =
-            walker->flat ? -1 : pl_open_beneath(step.fd, entry->d_name, O_RDONLY | O_DIRECTORY);
+    if (enters) {
         if (fd < 0 || push_level(walker, fd, entry->d_name) < 0)
             return (struct pl_walk_step){ .event = PL_WALK_NOTHING };
         step = step_at(walker, deepest(walker), PL_WALK_ENTERED);
