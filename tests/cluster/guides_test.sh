@@ -1,5 +1,6 @@
 #!/bin/bash
 # The guides, in their order, on one cluster. VERBOSE=1 prints a transcript to copy into them.
+# The guide to refused writes needs another kernel, and is in two_nodes/guide.sh.
 . "$(dirname "$0")/../lib/cluster.sh"
 use_lab
 . tests/cluster/guides.sh
