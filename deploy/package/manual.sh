@@ -30,7 +30,7 @@ typeset_help() {
         part == "flags"    { sub(/^ +/, "") }
         part == "examples" { sub(/^  /, "") }
         { print }
-        END { print ".EE\n.RE" }'
+        END { print ".EE\n.nh\n.RE" }'
 }
 
 cat <<ROFF
