@@ -70,7 +70,10 @@ void pl_grid_add_heading(struct pl_grid *grid, const char *heading)
     bool right = *heading == '>', name = *heading == '~';
     grid->table = grid->table ?: scols_new_table();
     grid->names |= (unsigned)name << grid->column_count++;
-    if (!scols_table_new_column(grid->table, NULL, 0, right ? SCOLS_FL_RIGHT : 0))
+    struct libscols_column *column =
+        scols_table_new_column(grid->table, NULL, 0, right ? SCOLS_FL_RIGHT : 0);
+    /* Cells come with their own escapes. */
+    if (!column || scols_column_set_safechars(column, "\\") < 0)
         grid->error = -ENOMEM;
     pl_grid_add(grid, PL_TONE_HEADING, "%s", heading + (right || name));
 }
@@ -154,11 +157,12 @@ static int print_table(struct libscols_table *table, struct pl_terminal *termina
     scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
     scols_table_enable_colors(table, terminal->color);
     scols_table_enable_noheadings(table, true);
-    scols_table_enable_noencoding(table, true);
     scols_table_enable_minout(table, true);
 
-    /* Cells are UTF-8, whatever the user's locale. */
+    /* Cells are valid UTF-8, whatever the user's locale. A system that lacks this one gets \xNN for
+     * what is not ASCII: the library loops for ever on raw text that it cannot decode. */
     PL_AUTO(freelocalep) locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    scols_table_enable_noencoding(table, utf8 != NULL);
     locale_t previous = uselocale(utf8);
     int r = scols_table_set_column_separator(table, GUTTER) ?: scols_print_table(table);
     uselocale(previous);
