@@ -4,7 +4,7 @@
 #include "inspect/grid.h"
 
 /* As in the image, and on a system that is not built on glibc. */
-locale_t newlocale(int mask, const char *name, locale_t base)
+locale_t newlocale(int category_mask, const char *locale, locale_t base)
 {
     return NULL;
 }
