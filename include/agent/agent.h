@@ -1,6 +1,7 @@
 /* The process that runs on each node: it starts the parts, wires them together, and stops them. */
 #pragma once
 
+#include "agent/summaries.h"
 #include "agent/taint_expiry.h"
 #include "evict/evictor.h"
 #include "node/kubelet.h"
@@ -20,6 +21,7 @@ struct pl_agent_options {
 struct pl_agent {
     struct pl_node_view node;
     struct pl_kubelet *kubelet;
+    struct pl_summaries summaries;
     struct pl_reporter *reporter;
     struct pl_taint_expiry *taint_expiry;
     struct pl_evictor evictor;

@@ -57,6 +57,8 @@ int pl_summary_new(const struct pl_pod *pod, int64_t now_ns, struct pl_summary *
 void pl_summary_free(struct pl_summary *summary);
 PL_DEFINE_CLEANUP(struct pl_summary *, pl_summary_free)
 
+/* Gives it each of the pod's scopes, with its present allowance. */
+int pl_summary_update_scopes(struct pl_summary *summary, const struct pl_pod *pod);
 /* NULL if it has none. */
 struct pl_summary_scope *pl_summary_scope(const struct pl_summary *summary, enum pl_scope_kind kind,
                                           const char *name);

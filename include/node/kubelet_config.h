@@ -6,8 +6,13 @@
 
 struct pl_kubelet_config {
     struct pl_thresholds thresholds;
-    bool isolation; /* localStorageCapacityIsolation */
+    bool isolation;         /* localStorageCapacityIsolation */
+    int64_t log_file_bytes; /* containerLogMaxSize; 0 if it is not known */
+    int64_t log_files;      /* containerLogMaxFiles; the same */
 };
+
+/* The most logs that it keeps for one container, or 0 if that is not known. */
+int64_t pl_kubelet_log_retention_bytes(const struct pl_kubelet_config *config);
 
 /* From the answer of its /configz, in which defaults, files and flags are already merged. */
 int pl_kubelet_config_from_configz(const pl_json *answer, struct pl_kubelet_config *ret,

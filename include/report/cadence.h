@@ -13,6 +13,7 @@
 /* Enough of a report to tell how a later one differs. */
 struct pl_report_gist {
     uint64_t facts; /* a hash of all that is not a moving figure */
+    uint64_t peaks; /* of the pods' summaries */
     struct pl_gist_figures {
         int64_t available_bytes;
         int64_t headroom_bytes;

@@ -14,7 +14,8 @@ struct pl_reporter_counters {
 
 /* Is given what an earlier agent left, before anything overwrites it. On failure it is tried again.
  */
-typedef int pl_publisher_recall(const struct pl_report *stored, void *context);
+typedef int pl_publisher_recall(const struct pl_report *stored, const pl_json *object,
+                                void *context);
 
 /* `node_name` must outlive it. */
 int pl_publisher_new(struct pl_kube *kube, const char *node_name, pl_publisher_recall *recall,

@@ -15,7 +15,7 @@
 #define PL_REPORT_KIND "NodeStorageReport"
 #define PL_REPORTS_PATH "/apis/plimsoll.dev/v1alpha1/nodestoragereports"
 
-/* With its metadata, the stored object stays under 64 KiB. */
+/* With its metadata, the stored object stays under 64 KiB, not counting the pods' summaries. */
 #define PL_REPORT_MAX_STATUS_BYTES ((size_t)60 * 1024)
 
 /* A figure that is not known, which is neither zero nor unlimited. */
@@ -104,6 +104,8 @@ struct pl_report_peak {
     int64_t peak_bytes;
 };
 
+struct pl_summaries;
+
 struct pl_report {
     char *node_name;
     char *node_uid; /* NULL, with all below empty, until the first status is written */
@@ -123,7 +125,9 @@ struct pl_report {
     struct pl_gaps gaps;          /* written, but not read back */
     struct pl_report_peak *peaks; /* highest first */
     size_t peak_count;
-    pl_json *evictions; /* an array of records, newest first, or NULL */
+    int64_t log_retention_bytes;          /* for each container; 0 if it is not known */
+    const struct pl_summaries *summaries; /* the agent's, or NULL. Printed, but not read back */
+    pl_json *evictions;                   /* an array of records, newest first, or NULL */
 };
 
 /* From the whole object. Fields and values that a later release adds are passed over. */

@@ -34,6 +34,7 @@ struct pl_reporter_options {
     const char *pod_logs_root;  /* the same */
     const char *mountinfo_path; /* one that shows the mounts below the kubelet's root */
     const struct pl_kubelet_state *kubelet;
+    struct pl_summaries *summaries; /* or NULL. Those that an earlier agent stored are added */
     struct pl_reporter_settings settings;
 
     /* Called twice a second. Fills in a zeroed sample, whose strings must last until control
@@ -54,7 +55,9 @@ int pl_reporter_set_node(struct pl_reporter *reporter, const pl_json *node);
 /* Copies a record to the head of the report's evictions, as pl_evictions_prepend() does. The
  * records that an earlier agent stored are kept. */
 int pl_reporter_add_eviction(struct pl_reporter *reporter, const pl_json *record, bool is_new);
-/* Whether a record has yet to reach the API server. */
+/* Has the next sample written, however little it differs. */
+void pl_reporter_flush(struct pl_reporter *reporter);
+/* Whether that, or a record, has yet to reach the API server. */
 bool pl_reporter_is_behind(const struct pl_reporter *reporter);
 
 /* The latest figures, published or not, or NULL before the first sample. They include thresholds

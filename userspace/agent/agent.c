@@ -5,6 +5,7 @@
 #include "evict/disks.h"
 
 #define TICK_NS PL_SECOND
+#define FLUSH_NS (2 * PL_SECOND)
 
 /* ---- The tracker's listener ---- */
 
@@ -13,6 +14,7 @@ static void pod_reviewed(struct pl_tracked_pod *pod, const struct pl_facts *fact
 {
     struct pl_agent *agent = context;
     pl_evictor_review(&agent->evictor, pod, facts, judgement);
+    pl_agent_summarize(&agent->summaries, pod, pl_realtime_ns());
 }
 
 static void pod_removed(const char *uid, void *context)
@@ -47,6 +49,7 @@ static int take_view(struct pl_view *view, void *context)
     struct pl_reporter_counters reporter = pl_reporter_counters(agent->reporter);
     int r = pl_tracker_view(agent->tracker, view);
 
+    pl_agent_restore_peaks(&agent->summaries, view);
     view->counters = agent->evictor.counters;
     view->report = pl_reporter_current(agent->reporter);
     view->report_writes_total = reporter.writes_total;
@@ -96,6 +99,8 @@ static void tick(evutil_socket_t fd, short events, void *context)
     int64_t now_ns = pl_monotonic_ns();
 
     pl_tracker_tick(agent->tracker, now_ns);
+    pl_agent_end_summaries(&agent->summaries, agent->tracker, pl_realtime_ns());
+    pl_summaries_prune(&agent->summaries, pl_reporter_counters(agent->reporter).last_written_ns);
     pl_relief_tick(&agent->evictor.relief, agent->tracker, now_ns);
 }
 
@@ -150,6 +155,7 @@ static int start_reporter(struct pl_agent *agent, const struct pl_agent_options 
         .pod_logs_root = agent->node.logs_path,
         .kubelet = pl_kubelet_state(agent->kubelet),
         .mountinfo_path = agent->node.layout.host.mountinfo,
+        .summaries = &agent->summaries,
         .settings = options->reporter,
         .sample = take_sample,
         .context = agent,
@@ -186,6 +192,20 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
     return 0;
 }
 
+/* The next agent starts from them. They are not worth a long wait. */
+static void flush_peaks(struct pl_agent *agent, int64_t deadline_ns)
+{
+    if (agent->summaries.count == 0 || !pl_reporter_counters(agent->reporter).last_written_ns)
+        return;
+    for (struct pl_tracked_pod *pod = agent->tracker->pods; pod; pod = pod->hh.next)
+        pl_agent_summarize_now(&agent->summaries, pod, pl_realtime_ns());
+    deadline_ns = pl_min(deadline_ns, pl_monotonic_ns() + FLUSH_NS);
+    pl_reporter_flush(agent->reporter);
+    while (pl_reporter_is_behind(agent->reporter) && pl_monotonic_ns() < deadline_ns)
+        if (event_base_loop(pl_kube_base(agent->tracker->kube), EVLOOP_ONCE) != 0)
+            return;
+}
+
 bool pl_agent_drain(struct pl_agent *agent, int64_t timeout_ns)
 {
     int64_t deadline_ns = pl_monotonic_ns() + timeout_ns;
@@ -196,6 +216,7 @@ bool pl_agent_drain(struct pl_agent *agent, int64_t timeout_ns)
         if (pl_monotonic_ns() >= deadline_ns ||
             event_base_loop(pl_kube_base(agent->tracker->kube), EVLOOP_ONCE) != 0)
             return false;
+    flush_peaks(agent, deadline_ns);
     return true;
 }
 
@@ -211,6 +232,7 @@ void pl_agent_free(struct pl_agent *agent)
     pl_evictor_done(&agent->evictor);
     pl_taint_expiry_free(agent->taint_expiry);
     pl_reporter_free(agent->reporter);
+    pl_summaries_done(&agent->summaries);
     pl_kubelet_free(agent->kubelet);
     pl_node_view_done(&agent->node);
     free(agent);

@@ -44,19 +44,24 @@ void pl_summary_free(struct pl_summary *summary)
     free(summary);
 }
 
-static int add_scope(struct pl_summary *summary, struct pl_allowance allowance)
+static int put_scope(struct pl_summary *summary, struct pl_allowance allowance)
 {
-    if (summary->scope_count == PL_MAX_SUMMARY_SCOPES)
+    struct pl_summary_scope *scope = pl_summary_scope(summary, allowance.kind, allowance.name);
+    if (!scope && summary->scope_count == PL_MAX_SUMMARY_SCOPES)
         return 0;
-    struct pl_summary_scope *scope = PL_APPEND(summary->scopes, summary->scope_count);
-    if (!scope)
+
+    char *name = scope ? scope->allowance.name : strdup(allowance.name);
+    scope = scope ?: name ? PL_APPEND(summary->scopes, summary->scope_count) : NULL;
+    if (!scope) {
+        free(name);
         return -ENOMEM;
+    }
     scope->allowance = allowance;
-    scope->allowance.name = strdup(allowance.name);
-    return scope->allowance.name ? 0 : -ENOMEM;
+    scope->allowance.name = name;
+    return 0;
 }
 
-static int add_scopes(struct pl_summary *summary, const struct pl_pod *pod)
+int pl_summary_update_scopes(struct pl_summary *summary, const struct pl_pod *pod)
 {
     int r = 0;
     for (size_t i = 0; r == 0 && i < pod->container_count; i++) {
@@ -67,7 +72,7 @@ static int add_scopes(struct pl_summary *summary, const struct pl_pod *pod)
         struct pl_allowance logs = { .name = container->name,
                                      .kind = PL_SCOPE_LOGS,
                                      .limit_bytes = PL_UNLIMITED };
-        r = add_scope(summary, layer) ?: add_scope(summary, logs);
+        r = put_scope(summary, layer) ?: put_scope(summary, logs);
     }
     for (size_t i = 0; r == 0 && i < pod->volume_count; i++) {
         const struct pl_pod_volume *volume = &pod->volumes[i];
@@ -77,7 +82,7 @@ static int add_scopes(struct pl_summary *summary, const struct pl_pod *pod)
             .limit_bytes = pl_quantity_value(volume->size_limit) ?: PL_UNLIMITED,
         };
         if (volume->kind == PL_POD_VOLUME_DISK)
-            r = add_scope(summary, empty_dir);
+            r = put_scope(summary, empty_dir);
     }
     return r;
 }
@@ -96,7 +101,7 @@ int pl_summary_new(const struct pl_pod *pod, int64_t now_ns, struct pl_summary *
     r = r ?: pl_text_assign(&summary->namespace, pod->namespace);
     r = r ?: pl_text_assign(&summary->name, pod->name);
     r = r ?: pl_workload_copy(&pod->workload, &summary->workload);
-    r = r ?: add_scopes(summary, pod);
+    r = r ?: pl_summary_update_scopes(summary, pod);
     if (r == 0)
         *ret = PL_MOVE(summary);
     return r;

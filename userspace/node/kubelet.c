@@ -39,8 +39,9 @@ static void set_config(struct pl_kubelet *kubelet, const struct pl_kubelet_confi
 
 static void forget_thresholds(struct pl_kubelet *kubelet)
 {
-    set_config(kubelet, &(struct pl_kubelet_config){ pl_thresholds_none(PL_THRESHOLD_UNKNOWN),
-                                                     kubelet->state.config.isolation });
+    struct pl_kubelet_config config = kubelet->state.config;
+    config.thresholds = pl_thresholds_none(PL_THRESHOLD_UNKNOWN);
+    set_config(kubelet, &config);
 }
 
 /* With a NULL `config`, `problem` says why there is none. */

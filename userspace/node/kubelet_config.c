@@ -4,14 +4,29 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/yaml.h"
 
 #define MAX_FILE_BYTES PL_MIB
+#define DEFAULT_LOG_FILE_BYTES (10 * PL_MIB)
+#define DEFAULT_LOG_FILES 5
+/* So that their product is still a size. */
+#define MAX_LOG_FILE_BYTES (1024 * PL_GIB)
+#define MAX_LOG_FILES 1000
 
 static struct pl_kubelet_config blank_config(const char *source)
 {
     return (struct pl_kubelet_config){ pl_thresholds_none(source), .isolation = true };
+}
+
+int64_t pl_kubelet_log_retention_bytes(const struct pl_kubelet_config *config)
+{
+    if (config->log_file_bytes <= 0 && config->log_files <= 0)
+        return 0;
+    return pl_min(config->log_file_bytes > 0 ? config->log_file_bytes : DEFAULT_LOG_FILE_BYTES,
+                  MAX_LOG_FILE_BYTES) *
+           pl_min(config->log_files > 0 ? config->log_files : DEFAULT_LOG_FILES, MAX_LOG_FILES);
 }
 
 static int apply(struct pl_kubelet_config *config, const pl_json *settings, const char *source,
@@ -19,6 +34,10 @@ static int apply(struct pl_kubelet_config *config, const pl_json *settings, cons
 {
     if (pl_json_is_bool(pl_json_member(settings, "localStorageCapacityIsolation")))
         config->isolation = pl_json_is_true(settings, "localStorageCapacityIsolation");
+    struct pl_quantity size;
+    if (pl_quantity_from_json(pl_json_member(settings, "containerLogMaxSize"), &size) == 0)
+        config->log_file_bytes = pl_quantity_value(size);
+    config->log_files = pl_json_integer_or(settings, "containerLogMaxFiles", config->log_files);
     return pl_thresholds_apply_config(&config->thresholds, settings, source, error);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "history/summaries.h"
 #include "kube/backoff.h"
 
 /* The sustained rate is that of the kubelet's own status updates. Figures may spend only half of
@@ -73,6 +74,7 @@ struct pl_report_gist pl_report_gist(const struct pl_report *report)
     }
     for (size_t i = 0; i < report->driver_count; i++)
         mix_driver(&gist.facts, &report->drivers[i]);
+    gist.peaks = report->summaries ? pl_summaries_gist(report->summaries) : 0;
     return gist;
 }
 
@@ -97,7 +99,7 @@ enum pl_change pl_report_change(const struct pl_report_gist *before,
                       SMALLEST_STEP_INODES))
             return PL_CHANGE_FIGURES;
     }
-    return PL_CHANGE_NONE;
+    return before->peaks != after->peaks ? PL_CHANGE_FIGURES : PL_CHANGE_NONE;
 }
 
 bool pl_cadence_is_due(const struct pl_cadence *cadence, enum pl_change change, int64_t now_ns)

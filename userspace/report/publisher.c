@@ -79,7 +79,7 @@ static void on_stored(const struct pl_kube_response *response, void *context)
     }
     if (response->error == 0)
         r = pl_report_from_json(response->json, &stored, &cause)
-                ?: publisher->recall(stored, publisher->context);
+                ?: publisher->recall(stored, response->json, publisher->context);
     if (r == -EBADMSG)
         pl_warn("replacing the stored report, in which %s", cause.text);
     else if (r < 0)

@@ -212,6 +212,7 @@ int pl_report_from_json(const pl_json *object, struct pl_report **ret, struct pl
         report->expires_ns = moment(&reader, status, "expiresAt");
         report->meter = optional_text(&reader, status, "meter");
         report->isolation = pl_json_is_true(status, "isolation");
+        report->log_retention_bytes = amount(&reader, status, "logRetentionBytes", 0);
         read_lists(&reader, status, report);
     }
     if (reader.result < 0)

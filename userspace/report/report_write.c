@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/quantity.h"
+#include "history/summaries.h"
 #include "report/evictions.h"
 
 /* Volumes are cut before they leave the eviction records less than this. */
@@ -147,6 +148,7 @@ static void add_fields(struct pl_json_builder *json, const struct pl_report *rep
     pl_json_add_string(json, "expiresAt", pl_time_format(report->expires_ns).text);
     pl_json_add_string(json, "meter", report->meter);
     pl_json_add_bool(json, "isolation", report->isolation);
+    pl_add_bytes(json, "logRetentionBytes", report->log_retention_bytes);
     add_summary(json, report);
 
     pl_json_open_array(json, "filesystems");
@@ -178,12 +180,13 @@ void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *
 }
 
 static int print(const struct pl_report *report, struct detail detail, const pl_json *evictions,
-                 char **ret)
+                 const pl_json *summaries, char **ret)
 {
     struct pl_json_builder json = { 0 };
 
     pl_json_open_object(&json, NULL);
     add_fields(&json, report, detail, evictions);
+    pl_json_add_copy(&json, "podSummaries", summaries);
     return pl_json_finish_text(&json, ret);
 }
 
@@ -204,12 +207,13 @@ static struct detail less_detail(const struct pl_report *report, struct detail d
 int pl_report_print_status(const struct pl_report *report, char **ret)
 {
     PL_AUTO(pl_json_freep) pl_json *evictions = NULL;
+    PL_AUTO(pl_json_freep) pl_json *summaries = NULL;
     struct detail detail = full_detail;
     size_t room;
 
     for (;; detail = less_detail(report, detail)) {
         PL_AUTO(pl_freep) char *text = NULL;
-        int r = print(report, detail, NULL, &text);
+        int r = print(report, detail, NULL, NULL, &text);
         if (r < 0)
             return r;
         size_t size = strlen(text) + strlen(",\"evictions\":");
@@ -217,6 +221,8 @@ int pl_report_print_status(const struct pl_report *report, char **ret)
         if (room >= RECORDS_FLOOR_BYTES || detail.volumes_per_driver == 0)
             break;
     }
+    if (report->summaries && pl_summaries_to_json(report->summaries, &summaries) < 0)
+        return -ENOMEM;
     return pl_evictions_within(report->evictions, room, &evictions)
-               ?: print(report, detail, evictions, ret);
+               ?: print(report, detail, evictions, summaries, ret);
 }

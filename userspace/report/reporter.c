@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "history/summaries.h"
 #include "kube/watch.h"
 #include "report/cadence.h"
 #include "report/capacity.h"
@@ -88,6 +89,8 @@ static int build_report(struct pl_reporter *reporter, struct pl_sample *sample)
     report->observed_ns = pl_realtime_ns();
     report->expires_ns = report->observed_ns + PL_REPORT_LIFETIME_NS;
     report->isolation = reporter->has_allocatable && kubelet->config.isolation;
+    report->log_retention_bytes = pl_kubelet_log_retention_bytes(&kubelet->config);
+    report->summaries = reporter->options.summaries;
     report->gaps = sample->gaps;
     sample->gaps = (struct pl_gaps){ 0 };
 
@@ -149,12 +152,16 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         pl_publisher_offer(reporter->publisher, reporter->current);
 }
 
-static int recall(const struct pl_report *stored, void *context)
+static int recall(const struct pl_report *stored, const pl_json *object, void *context)
 {
     struct pl_reporter *reporter = context;
     /* A Node of the same name may be another machine, with other limits. */
     bool same_node = pl_text_equal(stored->node_uid, reporter->node_uid);
 
+    if (reporter->options.summaries &&
+        pl_summaries_recall(reporter->options.summaries,
+                            pl_json_at(object, "status.podSummaries")) < 0)
+        return -ENOMEM;
     return pl_evictions_append(&reporter->current->evictions, stored->evictions)
                ?: pl_volumes_recall(reporter->volumes, stored)
                ?: (same_node ? pl_slots_recall(&reporter->slots, stored) : 0);
@@ -260,6 +267,12 @@ int pl_reporter_add_eviction(struct pl_reporter *reporter, const pl_json *record
 {
     pl_publisher_invalidate(reporter->publisher);
     return pl_evictions_prepend(&reporter->current->evictions, record, is_new);
+}
+
+void pl_reporter_flush(struct pl_reporter *reporter)
+{
+    pl_publisher_invalidate(reporter->publisher);
+    pl_timer_start(reporter->timer, 0);
 }
 
 bool pl_reporter_is_behind(const struct pl_reporter *reporter)

@@ -145,6 +145,8 @@ void pl_usage_json(struct pl_json_builder *json, const struct pl_view *view,
     pl_json_add_string(json, "mode", view->mode);
     pl_json_add_string(json, "notReady", view->not_ready);
     add_filesystems(json, view->report);
+    if (view->report && view->report->log_retention_bytes)
+        pl_json_add_integer(json, "logRetentionBytes", view->report->log_retention_bytes);
     if (view->report)
         pl_gaps_add_json(json, &view->report->gaps);
     pl_json_close(json);

@@ -50,7 +50,7 @@ static void only_a_404_frees_a_slot(void **state)
     assert_int_equal(mock->request_count, 4);
 }
 
-static int count_recall(const struct pl_report *stored, void *count)
+static int count_recall(const struct pl_report *stored, const pl_json *object, void *count)
 {
     ++*(int *)count;
     return 0;

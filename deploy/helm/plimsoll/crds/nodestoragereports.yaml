@@ -295,6 +295,55 @@ spec:
                         format: int64
                         minimum: 0
                         description: The sum of their peaks since the agent started.
+                logRetentionBytes:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  description: The kubelet's containerLogMaxSize times its containerLogMaxFiles.
+                podSummaries:
+                  type: array
+                  description: >-
+                    The peaks of the running pods, and of those that ended in the last 15 minutes, in
+                    up to 128 KiB. The controller adds them to WorkloadStorageHistories.
+                  items:
+                    type: object
+                    properties:
+                      uid: {type: string}
+                      namespace: {type: string}
+                      name: {type: string}
+                      workload:
+                        type: object
+                        description: What runs it, as far up as the pod alone tells.
+                        properties:
+                          apiVersion: {type: string}
+                          kind: {type: string}
+                          name: {type: string}
+                      startedAt: {type: string, format: date-time}
+                      measuredSince: {type: string, format: date-time}
+                      endedAt: {type: string, format: date-time}
+                      completed: {type: boolean, description: Whether it succeeded.}
+                      cutShort: {type: boolean, description: By an eviction or a refused write.}
+                      usedBytes: {type: integer, format: int64}
+                      peakBytes: {type: integer, format: int64}
+                      requestBytes: {type: integer, format: int64}
+                      limitBytes: {type: integer, format: int64}
+                      scopes:
+                        type: array
+                        description: Its layers, its disk emptyDirs, and its logs from 256 KiB up.
+                        items:
+                          type: object
+                          properties:
+                            kind: {type: string}
+                            name: {type: string}
+                            role: {type: string}
+                            usedBytes: {type: integer, format: int64}
+                            peakBytes: {type: integer, format: int64}
+                            requestBytes: {type: integer, format: int64}
+                            limitBytes: {type: integer, format: int64}
+                            grewAt:
+                              type: string
+                              format: date-time
+                              description: When its peak last rose, while it is still growing.
                 largestConsumers:
                   type: array
                   description: The ten pods that hold the most, largest first.
