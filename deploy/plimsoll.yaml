@@ -305,6 +305,55 @@ spec:
                         format: int64
                         minimum: 0
                         description: The sum of their peaks since the agent started.
+                logRetentionBytes:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  description: The kubelet's containerLogMaxSize times its containerLogMaxFiles.
+                podSummaries:
+                  type: array
+                  description: >-
+                    The peaks of the running pods, and of those that ended in the last 15 minutes, in
+                    up to 128 KiB. The controller adds them to WorkloadStorageHistories.
+                  items:
+                    type: object
+                    properties:
+                      uid: {type: string}
+                      namespace: {type: string}
+                      name: {type: string}
+                      workload:
+                        type: object
+                        description: What runs it, as far up as the pod alone tells.
+                        properties:
+                          apiVersion: {type: string}
+                          kind: {type: string}
+                          name: {type: string}
+                      startedAt: {type: string, format: date-time}
+                      measuredSince: {type: string, format: date-time}
+                      endedAt: {type: string, format: date-time}
+                      completed: {type: boolean, description: Whether it succeeded.}
+                      cutShort: {type: boolean, description: By an eviction or a refused write.}
+                      usedBytes: {type: integer, format: int64}
+                      peakBytes: {type: integer, format: int64}
+                      requestBytes: {type: integer, format: int64}
+                      limitBytes: {type: integer, format: int64}
+                      scopes:
+                        type: array
+                        description: Its layers, its disk emptyDirs, and its logs from 256 KiB up.
+                        items:
+                          type: object
+                          properties:
+                            kind: {type: string}
+                            name: {type: string}
+                            role: {type: string}
+                            usedBytes: {type: integer, format: int64}
+                            peakBytes: {type: integer, format: int64}
+                            requestBytes: {type: integer, format: int64}
+                            limitBytes: {type: integer, format: int64}
+                            grewAt:
+                              type: string
+                              format: date-time
+                              description: When its peak last rose, while it is still growing.
                 largestConsumers:
                   type: array
                   description: The ten pods that hold the most, largest first.
@@ -707,6 +756,23 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
 ---
+# Source: plimsoll/templates/controller.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: plimsoll-controller
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+      app.kubernetes.io/component: controller
+---
 # Source: plimsoll/templates/agent-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -716,6 +782,16 @@ metadata:
   labels:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/component: agent
+---
+# Source: plimsoll/templates/controller-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: plimsoll-controller
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
 ---
 # Source: plimsoll/templates/viewer-rbac.yaml
 # No pod runs as this account. Its tokens are tickets to one pod's file names.
@@ -790,6 +866,29 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
 ---
+# Source: plimsoll/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-controller
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [nodestoragereports]
+    verbs: [list, watch]
+  - apiGroups: [plimsoll.dev]
+    resources: [workloadstoragehistories]
+    verbs: [list, watch, create, patch, delete]
+  # To find a pod's topmost controller. It asks for their metadata alone.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get]
+---
 # Source: plimsoll/templates/viewer-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -803,6 +902,36 @@ rules:
   - apiGroups: [plimsoll.dev]
     resources: [podfiles]
     verbs: [get]
+---
+# Source: plimsoll/templates/viewer-rbac.yaml
+# Whoever may view a namespace may read its workloads' histories, and nothing of any other.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-history-reader
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [workloadstoragehistories]
+    verbs: [get, list, watch]
+---
+# Source: plimsoll/templates/viewer-rbac.yaml
+# Whoever may edit it may start a history afresh.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-history-deleter
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: viewer
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [workloadstoragehistories]
+    verbs: [delete]
 ---
 # Source: plimsoll/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -821,6 +950,23 @@ subjects:
     name: plimsoll-agent
     namespace: plimsoll
 ---
+# Source: plimsoll/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: plimsoll-controller
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: plimsoll-controller
+subjects:
+  - kind: ServiceAccount
+    name: plimsoll-controller
+    namespace: plimsoll
+---
 # Source: plimsoll/templates/viewer-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -837,6 +983,24 @@ subjects:
   - kind: ServiceAccount
     name: plimsoll-viewer
     namespace: plimsoll
+---
+# Source: plimsoll/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-controller
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [plimsoll-controller]
+    verbs: [get, list, watch, update]
 ---
 # Source: plimsoll/templates/viewer-rbac.yaml
 # Rights for `plimsoll top` and `plimsoll explain`. Bind the two Roles to people; docs/commands.md
@@ -874,6 +1038,36 @@ rules:
     resources: [serviceaccounts/token]
     resourceNames: [plimsoll-viewer]
     verbs: [create]
+---
+# Source: plimsoll/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: plimsoll-controller
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plimsoll-controller}
+subjects:
+  - {kind: ServiceAccount, name: plimsoll-controller, namespace: plimsoll}
+---
+# Source: plimsoll/templates/controller.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: plimsoll-controller
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: metrics, port: 9747, targetPort: metrics}
 ---
 # Source: plimsoll/templates/agent.yaml
 apiVersion: apps/v1
@@ -968,6 +1162,83 @@ spec:
                 - SYS_PTRACE # Follow /proc/1/root, and see who holds an unlinked file.
                 - CHECKPOINT_RESTORE # Measure unlinked files that only a mapping holds.
                 - KILL # Stop the processes of an evicted pod.
+---
+# Source: plimsoll/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: plimsoll-controller
+  namespace: plimsoll
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: plimsoll
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: plimsoll-controller
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-cluster-critical
+      tolerations:
+      - key: status-taint.cluster-autoscaler.kubernetes.io/plimsoll-disk
+        operator: Exists
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: plimsoll
+              app.kubernetes.io/component: controller
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: controller
+          image: "localhost/plimsoll:0.2.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - controller
+            - "--keep-history=192h"
+            - "--lift-above=10"
+            - "--listen=:9747"
+            - "--log-format=text"
+            - "--log-level=info"
+            - "--max-tainted=25"
+            - "--taint-below=5"
+          ports:
+            - {name: metrics, containerPort: 9747}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
 ---
 # Source: plimsoll/templates/admission-policy.yaml
 # RBAC cannot say "its own node". A pod's token names its node, and this compares the two.

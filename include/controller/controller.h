@@ -1,5 +1,5 @@
 /* The cluster's one controller: its watches, its Lease, and the duties that the leader carries out
- * each second. A duty reads the cache, and has a module of its own, as the taint does. */
+ * each second. Each has a module of its own: the tainter and the historian. */
 #pragma once
 
 #include "controller/taint.h"
@@ -9,6 +9,8 @@
 
 struct pl_controller_settings {
     const char *listen;
+    int64_t keep_history_ns; /* 0 to keep none */
+    bool taints;
     struct pl_taint_policy taint;
 };
 
@@ -17,7 +19,8 @@ struct pl_controller;
 /* It runs on the client's loop. */
 int pl_controller_new(struct pl_kube *kube, const struct pl_controller_settings *settings,
                       struct pl_controller **ret, struct pl_error *error);
-/* Ends its work. A leader lifts every taint, since no other may follow it. It blocks. */
+/* Ends its work. A leader writes what is left of the histories, and lifts every taint, since no
+ * other may follow it. It blocks. */
 int pl_controller_resign(struct pl_controller *controller, struct pl_error *error);
 void pl_controller_free(struct pl_controller *controller);
 PL_DEFINE_CLEANUP(struct pl_controller *, pl_controller_free)

@@ -43,7 +43,8 @@ void pl_kube_count_relist(struct pl_kube *kube);
 /* Like printf with %s alone, each argument being percent-encoded. NULL when memory runs out.
  *     pl_kube_path("/api/v1/namespaces/%s/pods?labelSelector=%s", namespace, selector) */
 __attribute__((format(printf, 1, 2))) char *pl_kube_path(const char *format, ...);
-/* The path of a collection's next page; `token` is NULL for the first. */
+/* The path of a collection's next page; `token` is NULL for the first. A page has 500 items, unless
+ * the query begins with a limit. */
 char *pl_kube_page_path(const char *path, const char *token);
 
 #define PL_KUBE_MERGE_PATCH "application/merge-patch+json"

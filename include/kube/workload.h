@@ -24,6 +24,11 @@ int pl_workload_of_reference(const pl_json *reference, struct pl_workload *workl
 int pl_workload_copy(const struct pl_workload *from, struct pl_workload *workload);
 void pl_workload_done(struct pl_workload *workload);
 
+/* "/apis/apps/v1", and the workload's own path given its kind's resource. New strings, or NULL. */
+char *pl_api_version_path(const char *api_version);
+char *pl_workload_path(const struct pl_workload *workload, const char *namespace,
+                       const char *resource);
+
 /* As the member `workload` of an object. */
 void pl_workload_add_json(struct pl_json_builder *json, const struct pl_workload *workload);
 void pl_workload_read(struct pl_json_reader *reader, const pl_json *object,

@@ -3,7 +3,7 @@
 . "$(dirname "$0")/../lib/cluster.sh"
 . tests/cluster/visibility.sh
 use_lab
-lab install --set agent.podInodeLimit=100000
+lab install --set agent.podInodeLimit=100000,history.enabled=true
 
 readonly FILES=$ROOT/deploy/helm/plimsoll/files
 readonly PROMETHEUS=127.0.0.1:9090 EXTENDER=127.0.0.1:9746
@@ -49,11 +49,15 @@ test_evictions_are_counted_by_cause() {
 }
 
 start_prometheus() {
+    local controller
+    controller=$(field pods '"\(.items[0].status.podIP):9747"' --namespace plimsoll \
+        --selector app.kubernetes.io/component=controller)
     "$PLIMSOLL" extender --listen "$EXTENDER" &
     defer kill $!
-    jq -n --arg rules "$FILES/alerts.yaml" --arg agent "$(agent_address)" --arg extender "$EXTENDER" '
+    jq -n --arg rules "$FILES/alerts.yaml" --arg agent "$(agent_address)" --arg extender "$EXTENDER" \
+        --arg controller "$controller" '
         {global: {scrape_interval: "1s", evaluation_interval: "1s"}, rule_files: [$rules],
-         scrape_configs: [{job_name: "plimsoll", static_configs: [{targets: [$agent, $extender]}]}]}' \
+         scrape_configs: [{job_name: "plimsoll", static_configs: [{targets: [$agent, $extender, $controller]}]}]}' \
         >"$SCRATCH/prometheus.yaml"
     prometheus --config.file "$SCRATCH/prometheus.yaml" --storage.tsdb.path "$SCRATCH/data" \
         --web.listen-address "$PROMETHEUS" --log.level warn &
@@ -82,12 +86,14 @@ test_alerts_dashboard_and_docs_name_what_is_served() {
     for name in $(names_in "$FILES/alerts.yaml" "$FILES/dashboard.json" docs/metrics.md); do
         wait_until has_data "$name"
     done
-    jq -r '.panels[].targets[]?.expr | gsub("\\$(node|namespace)"; ".*") | gsub("\\$__rate_interval"; "1m")' \
+    jq -r '.panels[].targets[]?.expr | gsub("\\$(node|namespace|workload)"; ".*") | gsub("\\$__rate_interval"; "1m")' \
         "$FILES/dashboard.json" >"$SCRATCH/queries"
     assert test -s "$SCRATCH/queries"
     while read -r query; do
         wait_until has_data "$query"
     done <"$SCRATCH/queries"
+
+    wait_until has_data "plimsoll_workload_peak_bytes{namespace=\"$NAMESPACE\",workload=\"builder\"} > 55 * 2^20 < 56 * 2^20"
 
     assert_json "$(ask_prometheus rules)" '[.data.groups[].rules[]] | length > 0 and all(.health != "err")'
     assert_equal "$(comm -23 <(metrics | names_in) <(names_in docs/metrics.md))" '' "undocumented"

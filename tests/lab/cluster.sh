@@ -83,8 +83,9 @@ install_chart() {
     local image=$ROOT/build/image.tar workload
     load_images "$image"
     kubectl apply --server-side --force-conflicts -f "$ROOT/deploy/helm/plimsoll/crds" >/dev/null
-    # The checksum replaces the pods when the binary has changed under the same tag.
-    helm upgrade --install plimsoll "$ROOT/deploy/helm/plimsoll" --reset-values \
+    # The checksum replaces the pods when the binary has changed under the same tag. The controller
+    # runs only for tests that ask for it: the others count the node's pods, or start their own.
+    helm upgrade --install plimsoll "$ROOT/deploy/helm/plimsoll" --reset-values --set history.enabled=false \
         --namespace plimsoll --create-namespace \
         --set-string "podAnnotations.image=$(cksum <"$image")" "$@" >/dev/null
     for workload in $(kubectl --namespace plimsoll get daemonsets,deployments -o name); do

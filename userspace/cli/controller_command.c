@@ -6,6 +6,11 @@
 #include "controller/controller.h"
 #include "controller/tainter.h"
 
+/* Eight days, so that a weekly job is always in it. */
+#define DEFAULT_HISTORY_NS (8 * 24 * PL_HOUR)
+#define SHORTEST_HISTORY_NS (10 * PL_MINUTE)
+#define LONGEST_HISTORY_NS (365 * 24 * PL_HOUR)
+
 struct options {
     struct pl_controller_settings settings;
     struct pl_kube_choice kube;
@@ -27,15 +32,21 @@ static int parse_flags(struct options *options, int argc, char **argv)
     static const struct pl_usage_text usage = {
         .synopsis = "controller [FLAGS]",
         .description =
-            "Taints nodes that are running out of disk, so that every scheduler and autoscaler\n"
-            "avoids them. A node's margin is the share of its disk that is free above the\n"
-            "kubelet's eviction threshold, with unused images counted as free.",
-        .examples = "plimsoll controller --taint-below 10 --lift-above 15\n"
+            "Keeps the history of each workload, for `plimsoll recommend`. With --taint it also "
+            "taints\n"
+            "nodes that are running out of disk, so that every scheduler and autoscaler avoids "
+            "them.\n"
+            "A node's margin is the share of its disk that is free above the kubelet's eviction\n"
+            "threshold, with unused images counted as free.",
+        .examples = "plimsoll controller --taint --taint-below 10 --lift-above 15\n"
                     "plimsoll controller --lift-taints\n",
     };
     struct pl_taint_policy *taint = &options->settings.taint;
     // clang-format off
     const struct pl_flag flags[] = {
+        { "keep-history", 0, "DURATION", "How long a peak is remembered; 0s keeps none (default: 192h)",
+          .duration_ns = &options->settings.keep_history_ns },
+        { "taint", 0, NULL, "Taint nodes that are running out of disk", .boolean = &options->settings.taints },
         { "taint-below", 0, "PERCENT", "The margin under which a node is tainted (default: 5)",
           .count = &taint->below_percent },
         { "lift-above", 0, "PERCENT", "The margin over which the taint is lifted (default: 10)",
@@ -53,6 +64,9 @@ static int parse_flags(struct options *options, int argc, char **argv)
     int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), &argc, argv);
     if (status != PL_FLAGS_PARSED)
         return status;
+    int64_t keep_ns = options->settings.keep_history_ns;
+    if (keep_ns && (keep_ns < SHORTEST_HISTORY_NS || keep_ns > LONGEST_HISTORY_NS))
+        return pl_usage_error("--keep-history must be 0s, or from 10m to 8760h");
     return argc > 1 ? pl_usage_error("unexpected argument \"%s\"", argv[1]) : check_policy(taint);
 }
 
@@ -67,6 +81,7 @@ static int controller_main(int argc, char **argv)
     struct options options = {
         .log.level = PL_LOG_INFO,
         .settings = { .listen = "127.0.0.1:9747",
+                      .keep_history_ns = DEFAULT_HISTORY_NS,
                       .taint = { .below_percent = 5,
                                  .lift_above_percent = 10,
                                  .max_nodes_percent = 25 } },
@@ -93,4 +108,4 @@ static int controller_main(int argc, char **argv)
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-PL_COMMAND("controller", controller_main, "Taint nodes that are running out of disk");
+PL_COMMAND("controller", controller_main, "Keep workloads' histories, and taint full nodes");

@@ -4,6 +4,7 @@
 #include "base/http_server.h"
 #include "base/prometheus.h"
 #include "base/timer.h"
+#include "controller/historian.h"
 #include "controller/tainter.h"
 #include "kube/lease.h"
 #include "kube/watch.h"
@@ -25,7 +26,8 @@ static const struct source {
     void (*remove)(struct pl_node_cache *cache, const char *key);
 } sources[SOURCE_COUNT] = {
     [NODES] = { "/api/v1/nodes", pl_node_cache_put_node, pl_node_cache_remove_node },
-    [REPORTS] = { PL_REPORTS_PATH, pl_node_cache_put_report, pl_node_cache_remove_report },
+    [REPORTS] = { PL_REPORTS_PATH "?limit=100", pl_node_cache_put_report,
+                  pl_node_cache_remove_report },
     [PODS] = { LIVE_PODS, pl_node_cache_put_pod, pl_node_cache_remove_pod },
 };
 
@@ -38,6 +40,8 @@ struct informer {
 
 struct pl_controller {
     struct pl_kube *kube;
+    struct pl_controller_settings settings;
+    struct pl_historian *historian; /* while it leads */
     struct pl_node_cache cache;
     struct informer informers[SOURCE_COUNT];
     struct pl_lease *lease;
@@ -73,8 +77,24 @@ static void on_failed(int error, void *informer)
 static bool is_ready(const struct pl_controller *controller)
 {
     const struct informer *reports = &controller->informers[REPORTS];
+    if (!controller->settings.taints)
+        return true;
     return pl_watch_has_synced(controller->informers[NODES].watch) &&
            (pl_watch_has_synced(reports->watch) || reports->has_failed);
+}
+
+/* Through an outage it keeps what it has not written. Once another has led, that is out of date. */
+static void keep_history(struct pl_controller *controller, size_t writes)
+{
+    int64_t keep_ns = controller->settings.keep_history_ns;
+
+    if (pl_lease_has_live_rival(controller->lease))
+        pl_historian_free(PL_MOVE(controller->historian));
+    if (!keep_ns || !pl_lease_is_held(controller->lease))
+        return;
+    if (controller->historian ||
+        pl_historian_new(controller->kube, keep_ns, &controller->historian) == 0)
+        pl_historian_round(controller->historian, writes);
 }
 
 static void on_round(evutil_socket_t fd, short events, void *context)
@@ -83,9 +103,11 @@ static void on_round(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     pl_timer_start(controller->timer, ROUND_NS);
-    if (is_ready(controller) && pl_lease_is_held(controller->lease))
-        pl_tainter_round(&controller->tainter, &controller->cache,
-                         !pl_watch_has_synced(controller->informers[PODS].watch));
+    size_t writes = PL_HISTORY_WRITES_PER_ROUND;
+    if (controller->settings.taints && is_ready(controller) && pl_lease_is_held(controller->lease))
+        writes -= pl_tainter_round(&controller->tainter, &controller->cache,
+                                   !pl_watch_has_synced(controller->informers[PODS].watch));
+    keep_history(controller, writes);
 }
 
 static void handle_health(struct pl_http_request *request, void *controller)
@@ -109,7 +131,9 @@ static void write_metrics(struct pl_prometheus *text, const struct pl_controller
     pl_prometheus_single(text, "leader", "1 while this replica holds the Lease.", leads);
     pl_prometheus_single(text, "taint_failures_total", "Changes of a taint that failed.",
                          tainter->failures_total);
-    if (!leads)
+    if (leads && controller->historian)
+        pl_historian_write_metrics(controller->historian, text);
+    if (!leads || !controller->settings.taints)
         return;
     pl_prometheus_single(text, "short_nodes", "Nodes that are short of disk.",
                          tainter->short_nodes);
@@ -133,7 +157,7 @@ static void handle_metrics(struct pl_http_request *request, void *controller)
 
 static int start(struct pl_controller *controller)
 {
-    for (size_t i = 0; i < SOURCE_COUNT; i++) {
+    for (size_t i = 0; controller->settings.taints && i < SOURCE_COUNT; i++) {
         struct informer *informer = &controller->informers[i];
         *informer = (struct informer){ .source = &sources[i], .cache = &controller->cache };
         struct pl_watch_spec spec = {
@@ -167,6 +191,7 @@ int pl_controller_new(struct pl_kube *kube, const struct pl_controller_settings 
     if (!controller)
         return pl_fail(error, -ENOMEM, "%m");
     controller->kube = kube;
+    controller->settings = *settings;
     controller->tainter = (struct pl_tainter){ .kube = kube, .policy = settings->taint };
     int r = start(controller);
     if (r < 0)
@@ -195,8 +220,11 @@ static void stop(struct pl_controller *controller)
 int pl_controller_resign(struct pl_controller *controller, struct pl_error *error)
 {
     stop(controller);
+    if (controller->historian && pl_lease_is_held(controller->lease))
+        pl_historian_flush(controller->historian);
+    pl_historian_free(PL_MOVE(controller->historian));
     pl_lease_stop(controller->lease);
-    int r = pl_lease_has_live_rival(controller->lease)
+    int r = !controller->settings.taints || pl_lease_has_live_rival(controller->lease)
                 ? 0
                 : pl_lift_disk_taints(controller->kube, error);
     pl_lease_release(controller->lease);
@@ -208,6 +236,7 @@ void pl_controller_free(struct pl_controller *controller)
     if (!controller)
         return;
     stop(controller);
+    pl_historian_free(controller->historian);
     pl_lease_free(controller->lease);
     pl_node_cache_done(&controller->cache);
     free(controller);

@@ -76,12 +76,12 @@ static bool is_writing(const struct pl_tainter *tainter)
     return false;
 }
 
-void pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache, bool is_partial)
+size_t pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache, bool is_partial)
 {
     struct pl_taint_plan plan;
     size_t started = 0;
     if (is_writing(tainter) || pl_taint_plan(cache, &tainter->policy, pl_realtime_ns(), &plan) < 0)
-        return;
+        return 0;
 
     tainter->short_nodes = tainter->tainted_nodes = 0;
     /* From the end, where the taints to lift are, so that a taint that is refused delays none. */
@@ -94,6 +94,7 @@ void pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache, b
             start_write(tainter, &tainter->writes[started++], verdict);
     }
     free(plan.verdicts);
+    return started;
 }
 
 void pl_tainter_done(struct pl_tainter *tainter)

@@ -59,7 +59,8 @@ void pl_checkup_scheduling(struct pl_checkup *checkup, const struct pl_agents *a
                 checkup, deployment, "extender",
                 "pods that name its scheduler stay Pending, and others are placed unchecked");
         if (pl_json_string_is(deployment, "metadata.name", "plimsoll-controller")) {
-            check_replicas(checkup, deployment, "controller", "full nodes are not tainted");
+            check_replicas(checkup, deployment, "controller",
+                           "no history is kept, and full nodes are not tainted");
             has_controller = pl_json_integer_or(deployment, "status.readyReplicas", 0) > 0;
         }
     }

@@ -315,6 +315,22 @@ static void remove_eviction(struct pl_history *history, size_t index)
     history->evictions[index] = NULL;
 }
 
+/* A report's record may also name who else filled the node's disk, from any namespace. */
+static int print_own_fields(const pl_json *record, char **ret)
+{
+    static const char *const fields[] = {
+        "id",         "outcome",       "time",    "node",    "namespace", "pod",   "uid",
+        "workload",   "cause",         "subject", "message", "limit",     "used",  "callBytes",
+        "totalBytes", "unlinkedBytes", "inodes",  "fenced",  "writer",    "parts", "largestFiles",
+    };
+    struct pl_json_builder json = { 0 };
+
+    pl_json_open_object(&json, NULL);
+    for (size_t i = 0; i < PL_COUNT(fields); i++)
+        pl_json_add_copy(&json, fields[i], pl_json_member(record, fields[i]));
+    return pl_json_finish_text(&json, ret);
+}
+
 int pl_history_add_eviction(struct pl_history *history, const pl_json *record)
 {
     char **records = history->evictions;
@@ -339,8 +355,8 @@ int pl_history_add_eviction(struct pl_history *history, const pl_json *record)
     if (at == PL_HISTORY_EVICTIONS)
         return 0;
 
-    char *text = pl_json_print(record);
-    if (!text)
+    char *text;
+    if (print_own_fields(record, &text) < 0)
         return -ENOMEM;
     free(records[PL_HISTORY_EVICTIONS - 1]);
     memmove(records + at + 1, records + at, (PL_HISTORY_EVICTIONS - 1 - at) * sizeof(*records));

@@ -39,6 +39,8 @@ char *pl_kube_path(const char *format, ...)
 
 char *pl_kube_page_path(const char *path, const char *token)
 {
-    char *first = pl_text_format("%s%climit=" PAGE_ITEMS, path, strchr(path, '?') ? '&' : '?');
+    char *first = strstr(path, "?limit=") ? strdup(path)
+                                          : pl_text_format("%s%climit=" PAGE_ITEMS, path,
+                                                           strchr(path, '?') ? '&' : '?');
     return token ? extend(first, "&continue=", strlen("&continue="), token) : first;
 }

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "kube/client.h"
 
 #define DIGITS "0123456789"
 /* A CronJob ends its Jobs' names with their time, in minutes since 1970. */
@@ -173,6 +174,24 @@ int pl_pod_workload(const pl_json *pod, char **ret)
         *ret = pl_text_format("%s/%s/%s", pl_json_string_or(pod, "metadata.namespace", "default"),
                               workload.kind, workload.name);
     return *ret ? 0 : -ENOMEM;
+}
+
+char *pl_api_version_path(const char *api_version)
+{
+    const char *slash = strchr(api_version, '/');
+    if (!slash)
+        return pl_kube_path("/api/%s", api_version);
+    PL_AUTO(pl_freep) char *group = strndup(api_version, (size_t)(slash - api_version));
+    return group ? pl_kube_path("/apis/%s/%s", group, slash + 1) : NULL;
+}
+
+char *pl_workload_path(const struct pl_workload *workload, const char *namespace,
+                       const char *resource)
+{
+    PL_AUTO(pl_freep) char *head = pl_api_version_path(workload->api_version);
+    PL_AUTO(pl_freep)
+    char *tail = pl_kube_path("/namespaces/%s/%s/%s", namespace, resource, workload->name);
+    return head && tail ? pl_text_format("%s%s", head, tail) : NULL;
 }
 
 void pl_workload_add_json(struct pl_json_builder *json, const struct pl_workload *workload)

@@ -102,9 +102,19 @@ raiseRequests:
     matchExpressions:
       - {key: plimsoll.dev/raise-requests, operator: In, values: ["true"]}
 
-# It runs if taint.enabled is set. One replica leads, and the others stand by.
+# Keeps each workload's peaks, for `plimsoll recommend` and for users who see only one namespace.
+history:
+  enabled: true
+  # How long a peak is remembered, from 10m to 8760h. It should span your rarest job's schedule.
+  keep: 192h
+  # Custom resources that are themselves owned, such as revisions.serving.knative.dev. The controller
+  # may then get them, and so follows a pod's owners past them.
+  ownerResources: []
+
+# It runs for the history and the taint. One replica leads, and the others stand by.
 controller:
-  replicas: 2
+  # When empty, 1, or 2 with the taint.
+  replicas: ""
   priorityClassName: system-cluster-critical
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -14,7 +14,7 @@ wait_for_disk_taint() {
 
 test_ordinary_pods_avoid_a_filled_node_and_come_back() {
     local filler
-    lab spawn controller "$PLIMSOLL" controller --kubeconfig "$LAB_STATE/pki/admin.conf"
+    lab spawn controller "$PLIMSOLL" controller --taint --kubeconfig "$LAB_STATE/pki/admin.conf"
     defer "$PLIMSOLL" controller --lift-taints
     defer lab stop controller
     wait_for_field "nsr/$GUEST" '.status.filesystems | length' 1

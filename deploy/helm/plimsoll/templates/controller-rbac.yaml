@@ -1,4 +1,4 @@
-{{- if .Values.taint.enabled -}}
+{{- if or .Values.history.enabled .Values.taint.enabled -}}
 {{ include "plimsoll.account" (list . "controller") }}
 ---
 {{ include "plimsoll.election" (list . "controller" "plimsoll-controller") }}
@@ -10,6 +10,27 @@ metadata:
   labels:
     {{- include "plimsoll.labels" "controller" | nindent 4 }}
 rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [nodestoragereports]
+    verbs: [list, watch]
+  {{- if .Values.history.enabled }}
+  - apiGroups: [plimsoll.dev]
+    resources: [workloadstoragehistories]
+    verbs: [list, watch, create, patch, delete]
+  # To find a pod's topmost controller. It asks for their metadata alone.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get]
+  {{- range .Values.history.ownerResources }}
+  - apiGroups: [{{ splitList "." . | rest | join "." | quote }}]
+    resources: [{{ splitList "." . | first | quote }}]
+    verbs: [get]
+  {{- end }}
+  {{- end }}
+  {{- if .Values.taint.enabled }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch, patch]
@@ -17,13 +38,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  - apiGroups: [plimsoll.dev]
-    resources: [nodestoragereports]
-    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-{{- if .Values.admissionPolicy.enabled }}
+  {{- end }}
+{{- if and .Values.taint.enabled .Values.admissionPolicy.enabled }}
 ---
 # RBAC cannot say "this one taint".
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,4 +1,4 @@
-{{- if .Values.taint.enabled }}
+{{- if or .Values.history.enabled .Values.taint.enabled }}
 {{- $controller := .Values.controller -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -8,7 +8,7 @@ metadata:
   labels:
     {{- include "plimsoll.labels" "controller" | nindent 4 }}
 spec:
-  replicas: {{ $controller.replicas }}
+  replicas: {{ kindIs "string" $controller.replicas | ternary (ternary 2 1 .Values.taint.enabled) $controller.replicas }}
   selector:
     matchLabels:
       {{- include "plimsoll.labels" "controller" | nindent 6 }}
@@ -35,6 +35,8 @@ spec:
             - controller
             {{- include "plimsoll.flags" (dict
               "listen" ":9747"
+              "keep-history" (ternary .Values.history.keep "0s" .Values.history.enabled)
+              "taint" .Values.taint.enabled
               "taint-below" .Values.taint.belowPercent
               "lift-above" .Values.taint.liftAbovePercent
               "max-tainted" .Values.taint.maxNodesPercent

@@ -2,7 +2,8 @@
 A controller that is stopped lifts the taints itself, but Helm takes its rights away at the same
 moment. So this Job, with rights of its own, follows an uninstall and an upgrade that turns it off.
 */ -}}
-{{- if or .Values.taint.enabled (lookup "apps/v1" "Deployment" .Release.Namespace "plimsoll-controller") }}
+{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace "plimsoll-controller" }}
+{{- if or .Values.taint.enabled (toJson $installed | contains "\"--taint\"") }}
 {{- $metadata := dict
   "name" "plimsoll-taint-cleanup"
   "labels" (include "plimsoll.labels" "taint-cleanup" | fromYaml)

@@ -45,3 +45,29 @@ rules:
   - apiGroups: [plimsoll.dev]
     resources: [podfiles]
     verbs: [get]
+---
+# Whoever may view a namespace may read its workloads' histories, and nothing of any other.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-history-reader
+  labels:
+    {{- include "plimsoll.labels" "viewer" | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [workloadstoragehistories]
+    verbs: [get, list, watch]
+---
+# Whoever may edit it may start a history afresh.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-history-deleter
+  labels:
+    {{- include "plimsoll.labels" "viewer" | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [workloadstoragehistories]
+    verbs: [delete]

@@ -1,0 +1,344 @@
+#include "controller/archive.h"
+
+#include "base/text.h"
+#include "history/recommend.h"
+#include "support/allocation.h"
+#include "support/quoted_json.h"
+
+#define DAY (24 * PL_HOUR)
+#define KEEP (8 * DAY)
+#define NOW (20000 * DAY)
+#define WEB (&(struct pl_workload){ "apps/v1", "Deployment", "web" })
+#define HISTORY(name)                                                                              \
+    PL_AUTO(pl_history_freep) struct pl_history *name = NULL;                                      \
+    assert_ok(pl_history_new("shop", WEB, &name))
+
+/* A pod with the container "app" and the emptyDir "data". Sizes are in MiB, and a limit of 0 is
+ * none. */
+struct pod {
+    int number;
+    int64_t started_ns, layer, logs, data, limit, size_limit;
+    bool ended, completed, growing, cut_short;
+};
+
+static int try_report(struct pl_history *history, struct pod pod, int64_t now_ns)
+{
+    char uid[16];
+    int64_t limit = pod.limit * PL_MIB ?: PL_UNLIMITED;
+    struct pl_summary_scope scopes[] = {
+        { { "app", PL_SCOPE_LAYER, .limit_bytes = limit }, .peak_bytes = pod.layer * PL_MIB },
+        { { "data", PL_SCOPE_EMPTY_DIR, .limit_bytes = pod.size_limit * PL_MIB ?: PL_UNLIMITED },
+          .peak_bytes = pod.data * PL_MIB,
+          .is_growing = pod.growing },
+        { { "app", PL_SCOPE_LOGS, .limit_bytes = PL_UNLIMITED }, .peak_bytes = pod.logs * PL_MIB },
+    };
+    struct pl_summary summary = {
+        .uid = uid,
+        .namespace = "shop",
+        .name = uid,
+        .workload = *WEB,
+        .started_ns = pod.started_ns ?: NOW,
+        .since_ns = pod.started_ns ?: NOW,
+        .ended_ns = pod.ended || pod.completed ? now_ns : 0,
+        .completed = pod.completed,
+        .cut_short = pod.cut_short,
+        .peak_bytes = (pod.layer + pod.logs + pod.data) * PL_MIB,
+        .limit_bytes = limit,
+        .scopes = scopes,
+        .scope_count = pod.logs ? 3 : 2,
+    };
+    snprintf(uid, sizeof(uid), "pod-%d", pod.number);
+    return pl_history_add(history, &summary, &(struct pl_sighting){ now_ns, 50 * PL_MIB, KEEP })
+               ?: pl_history_settle(history, now_ns, KEEP);
+}
+
+#define report(history, now_ns, ...)                                                               \
+    assert_ok(try_report(history, (struct pod){ __VA_ARGS__ }, now_ns))
+
+static int store(const struct pl_history *history, pl_json **ret)
+{
+    struct pl_json_builder json = { 0 };
+    pl_json_open_object(&json, NULL);
+    pl_json_open_object(&json, "metadata");
+    pl_json_add_string(&json, "namespace", "shop");
+    pl_json_add_string(&json, "name", "deployment-web");
+    pl_json_close(&json);
+    pl_json_open_object(&json, "status");
+    pl_history_add_status(&json, history);
+    return pl_json_finish(&json, ret);
+}
+
+static int restart(struct pl_history **history)
+{
+    PL_AUTO(pl_json_freep) pl_json *object = NULL;
+    int r = store(*history, &object);
+    pl_history_free(PL_MOVE(*history));
+    return r ?: pl_history_from_json(object, history, NULL);
+}
+
+static void names_workloads(void **state)
+{
+#define OWNED(kind, name)                                                                          \
+    "'ownerReferences':[{'controller':true,'kind':'" kind "','name':'" name "'}]"
+    static const char *const cases[][2] = {
+        { "'name':'debug'", "Pod/debug" },
+        { "'name':'backup-s3'", "Pod/backup-s3" },
+        { "'name':'build-x7k2p','generateName':'build-'", "Pod/build-*" },
+        { "'name':'runner-zx81k-project-7-concurrent-0-b4t9q'",
+          "Pod/runner-*-project-7-concurrent-*" },
+        { "'name':'agent-blue','labels':{'app':'agent'}", "Pod/agent-*" },
+        { "'name':'a','labels':{'plimsoll.dev/workload':'ci'}", "Pod/ci" },
+        { "'name':'etcd-cp-1'," OWNED("Node", "cp-1"), "Pod/etcd" },
+        { "'name':'arc-runner-bcdfg'," OWNED("Runner", "arc-runner-bcdfg"), "Runner/arc-runner-*" },
+        { "'creationTimestamp':'2025-02-01T00:00:00Z'," OWNED("Job", "dump-28972800"),
+          "CronJob/dump" },
+        { "'creationTimestamp':'2025-02-01T00:00:00Z'," OWNED("Job", "dump-20250201"),
+          "Job/dump-20250201" },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        PL_AUTO(pl_json_freep) pl_json *pod = quoted_json("{'metadata':{%s}}", cases[i][0]);
+        PL_AUTO(pl_workload_done) struct pl_workload workload = { 0 };
+        assert_ok(pl_workload_of_pod(pod, &workload));
+        PL_AUTO(pl_freep) char *name = pl_text_format("%s/%s", workload.kind, workload.name);
+        assert_string_equal(name, cases[i][1]);
+    }
+}
+
+/* Whether a scope is growing after an hour in which it held `held(second)`. */
+static bool grows(int64_t (*held)(int64_t second))
+{
+    struct pl_summary summary = { .since_ns = NOW };
+    struct pl_summary_scope scope = { .allowance.kind = PL_SCOPE_EMPTY_DIR };
+    for (int64_t second = 0; second <= 3600; second++)
+        pl_summary_measure(&summary, &scope, held(second), held(second), second == 0,
+                           NOW + second * PL_SECOND);
+    return scope.is_growing;
+}
+
+static int64_t slow_leak(int64_t second)
+{
+    return 100 * PL_MIB + second * 4 * PL_KIB;
+}
+static int64_t filled_cache(int64_t second)
+{
+    return pl_min(second, 600) * PL_MIB;
+}
+static int64_t bursts(int64_t second)
+{
+    return second % 100 ? 0 : 200 * PL_MIB;
+}
+static int64_t one_late_burst(int64_t second)
+{
+    return second == 3590 ? 200 * PL_MIB : 0;
+}
+
+static void only_a_leak_is_growing(void **state)
+{
+    assert_true(grows(slow_leak));
+    assert_false(grows(filled_cache));
+    assert_false(grows(bursts));
+    assert_false(grows(one_late_burst));
+}
+
+/* Each pod is reported for a quarter of an hour, and the controller restarts at random. */
+static void counts_each_pod_once_in_a_bounded_size(void **state)
+{
+    HISTORY(history);
+    unsigned seed = 1;
+    const int pods = 1500;
+
+    for (int newest = 0; newest < pods; newest++) {
+        for (int repeat = 0; repeat < 3; repeat++) {
+            int number = repeat ? (int)pl_max(0, newest - rand_r(&seed) % 900) : newest;
+            report(history, NOW + (newest + 2) * PL_SECOND, number, NOW + number * PL_SECOND,
+                   .data = 1 + number % 180, .completed = true);
+        }
+        if (rand_r(&seed) % 100 == 0)
+            assert_ok(restart(&history));
+    }
+    assert_int_equal(pl_census_total(&history->census), pods);
+    assert_int_equal(history->total.highest.bytes, 180 * PL_MIB);
+
+    PL_AUTO(pl_json_freep) pl_json *object = NULL;
+    assert_ok(store(history, &object));
+    PL_AUTO(pl_freep) char *text = pl_json_print(object);
+    assert_in_range(strlen(text), 1, 20000);
+}
+
+static void a_pod_that_falls_silent_and_returns_counts_once(void **state)
+{
+    HISTORY(history);
+    report(history, NOW, 1, .data = 70, .growing = true);
+    assert_ok(restart(&history));
+    pl_history_end_silent_pods(history, NOW + PL_HOUR, KEEP);
+    assert_ok(pl_history_settle(history, NOW + 2 * PL_HOUR, KEEP));
+    assert_int_equal(history->running_pods, 0);
+    assert_int_equal(history->total.highest.bytes, 70 * PL_MIB);
+    assert_int_equal(history->total.highest.bound, PL_BOUND_GROWING);
+
+    report(history, NOW + 3 * PL_HOUR, 1, .data = 70);
+    assert_int_equal(pl_census_total(&history->census), 1);
+    assert_int_equal(history->total.highest.bound, PL_BOUND_EXACT);
+}
+
+static void peaks_age_out(void **state)
+{
+    HISTORY(history);
+    report(history, NOW, 1, .data = 500, .completed = true);
+    report(history, NOW + 3 * DAY, 2, NOW + 3 * DAY, .data = 100, .completed = true);
+    assert_ok(pl_history_settle(history, NOW + KEEP, KEEP));
+    assert_int_equal(history->total.highest.bytes, 500 * PL_MIB);
+    assert_ok(pl_history_settle(history, NOW + 9 * DAY, KEEP));
+    assert_int_equal(history->total.highest.bytes, 100 * PL_MIB);
+    assert_int_equal(pl_census_total(&history->census), 1);
+    assert_ok(pl_history_settle(history, NOW + 12 * DAY, KEEP));
+    assert_true(pl_history_is_empty(history));
+}
+
+static void follows_the_rule(void **state)
+{
+    static const struct {
+        struct pod pod;
+        enum pl_advice_verdict verdict;
+        int64_t request, limit, size_limit;
+    } cases[] = {
+        { { .layer = 20, .data = 30 }, PL_NO_LIMIT, 52, 120, 40 },
+        { { .layer = 20, .data = 30, .limit = 120 }, PL_FINE, 52, 120, 40 },
+        { { .layer = 20, .data = 30, .limit = 1024 }, PL_TOO_GENEROUS, 52, 120, 40 },
+        { { .layer = 20, .data = 30, .limit = 50 }, PL_FINE, 52, 120, 40 },
+        { { .layer = 20, .data = 30, .limit = 49 }, PL_WOULD_BE_EVICTED, 52, 120, 40 },
+        { { .layer = 20, .data = 30, .size_limit = 29 }, PL_WOULD_BE_EVICTED, 52, 120, 40 },
+        { { .logs = 80, .limit = 200 }, PL_FINE, 80, 144, 16 },
+        { { .data = 32, .limit = 9000, .growing = true }, PL_TOO_LITTLE_EVIDENCE, 32, 144, 64 },
+        { { .data = 31, .size_limit = 32, .cut_short = true }, PL_WOULD_BE_EVICTED, 32, 144, 64 },
+        { { .data = 8, .limit = 512, .cut_short = true }, PL_TOO_LITTLE_EVIDENCE, 8, 512, 16 },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        HISTORY(history);
+        struct pl_recommendation advice;
+        assert_ok(try_report(history, cases[i].pod, NOW + PL_HOUR));
+        assert_ok(restart(&history));
+        pl_recommend(history, PL_HOUR, NULL, &advice);
+        assert_int_equal(advice.verdict, cases[i].verdict);
+        assert_int_equal(advice.pod.request_bytes / PL_MIB, cases[i].request);
+        assert_int_equal(advice.pod.limit_bytes / PL_MIB, cases[i].limit);
+        assert_int_equal(advice.scopes[1].limit_bytes / PL_MIB, cases[i].size_limit);
+    }
+}
+
+static void the_present_limit_is_the_newest_pods(void **state)
+{
+    HISTORY(history);
+    struct pl_recommendation advice;
+    report(history, NOW + PL_MINUTE, 2, NOW + PL_MINUTE, .data = 10, .limit = 300);
+    report(history, NOW + PL_MINUTE, 1, .data = 200, .limit = 100, .ended = true);
+    pl_recommend(history, PL_HOUR, NULL, &advice);
+    assert_int_equal(advice.pod.present->limit_bytes, 300 * PL_MIB);
+    assert_int_equal(advice.verdict, PL_TOO_LITTLE_EVIDENCE);
+}
+
+static void a_record_keeps_nothing_of_other_namespaces(void **state)
+{
+    HISTORY(history);
+    for (int i = 0; i < 16; i++) {
+        PL_AUTO(pl_json_freep)
+        pl_json *record = quoted_json(
+            "{'id':'%1$d','time':'2024-10-04T00:00:0%1$dZ','growers':[{'namespace':'bank'}]}",
+            i % 8);
+        assert_ok(pl_history_add_eviction(history, record));
+    }
+    assert_string_equal(history->evictions[0], "{\"id\":\"7\",\"time\":\"2024-10-04T00:00:07Z\"}");
+    assert_non_null(strstr(history->evictions[PL_HISTORY_EVICTIONS - 1], "\"3\""));
+}
+
+static void names_what_is_damaged(void **state)
+{
+    static const char *const cases[][2] = {
+        { "'peakBytes':'1Gi'", "peakBytes must be a number, without quotes" },
+        { "'peakBytes':1e18", "peakBytes is more than any disk holds" },
+        { "'peaks':[{'bytes':9}]", "peakBytes is less than another of its peaks" },
+        { "'pods':{}", "pods is not a list" },
+        { "'lastSeenAt':'2020-01-01T00:00:00Z'", "firstSeenAt is missing, or is after lastSeenAt" },
+        { "'census':{'recent':['x']}", "census.recent has an entry that is not SECONDS-HASH" },
+        { "'pods':[{'name':'a','uid':'a','observedAt':'2024-01-01T00:00:00Z','scopes':'1/2'}]",
+          "a pod's scopes are not USED/PEAK for each of the scopes" },
+        { "'workload':{'apiVersion':'v1','kind':'Pod','name':'other'}",
+          "workload is not the one that the object is named after" },
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        PL_AUTO(pl_json_freep)
+        pl_json *object = quoted_json(
+            "{'metadata':{'namespace':'shop','name':'pod-a'},'status':{%s,'peakBytes':1,"
+            "'workload':{'apiVersion':'v1','kind':'Pod','name':'a'},"
+            "'firstSeenAt':'2024-01-01T00:00:00Z','lastSeenAt':'2024-01-01T00:00:00Z'}}",
+            cases[i][0]);
+        struct pl_history *history;
+        struct pl_error error;
+        assert_int_equal(pl_history_from_json(object, &history, &error), -EBADMSG);
+        assert_string_equal(error.text, cases[i][1]);
+    }
+}
+
+static size_t write_due(struct pl_archive *archive, int64_t now_ns)
+{
+    struct pl_archive_entry *due[4];
+    size_t count =
+        pl_archive_due(archive, (struct pl_archive_round){ now_ns, true }, due, PL_COUNT(due));
+    for (size_t i = 0; i < count; i++) {
+        pl_archive_note_written(due[i], now_ns);
+        due[i]->is_stored = !pl_history_is_empty(due[i]->history);
+    }
+    return count;
+}
+
+static void writes_only_what_matters_and_deletes_what_has_aged(void **state)
+{
+    PL_AUTO(pl_archive_done) struct pl_archive archive = { .keep_ns = KEEP };
+    struct pl_archive_entry *entry = pl_archive_ensure(&archive, "shop", WEB, NULL);
+    static const struct {
+        int64_t second, data;
+        size_t writes;
+    } steps[] = {
+        { 0, 1024, 1 }, { 10, 1024, 0 }, { 20, 1030, 0 }, { 30, 1200, 1 }, { 90, 1200, 1 }
+    };
+
+    for (size_t i = 0; i < PL_COUNT(steps); i++) {
+        report(entry->history, NOW + steps[i].second * PL_SECOND, 1, .data = steps[i].data);
+        entry->is_touched = true;
+        assert_int_equal(write_due(&archive, NOW + steps[i].second * PL_SECOND), steps[i].writes);
+    }
+    assert_int_equal(write_due(&archive, NOW + PL_HOUR), 1); /* its pod has fallen silent */
+    assert_int_equal(write_due(&archive, NOW + DAY), 0);
+    assert_int_equal(write_due(&archive, NOW + 10 * DAY), 1);
+    assert_int_equal(write_due(&archive, NOW + 11 * DAY), 0);
+    assert_int_equal(pl_table_count(&archive.entries), 0);
+}
+
+static int keep_a_history(void *context)
+{
+    PL_AUTO(pl_history_freep) struct pl_history *history = NULL;
+    return pl_history_new("shop", WEB, &history) ?: try_report(history, (struct pod){ 1, .logs = 1 }, NOW) ?: restart(&history);
+}
+
+static void survives_failed_allocations(void **state)
+{
+    fail_each_allocation(keep_a_history, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_workloads),
+        cmocka_unit_test(only_a_leak_is_growing),
+        cmocka_unit_test(counts_each_pod_once_in_a_bounded_size),
+        cmocka_unit_test(a_pod_that_falls_silent_and_returns_counts_once),
+        cmocka_unit_test(peaks_age_out),
+        cmocka_unit_test(follows_the_rule),
+        cmocka_unit_test(the_present_limit_is_the_newest_pods),
+        cmocka_unit_test(a_record_keeps_nothing_of_other_namespaces),
+        cmocka_unit_test(names_what_is_damaged),
+        cmocka_unit_test(writes_only_what_matters_and_deletes_what_has_aged),
+        cmocka_unit_test(survives_failed_allocations),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,243 @@
+#include "history/recommend.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define MARGIN_DIVISOR 4
+/* Programs put a temporary file where they never did before. */
+#define SMALLEST_NEED_BYTES (16 * PL_MIB)
+#define LIMIT_STEP_BYTES (8 * PL_MIB)
+#define STEPS_PER_DOUBLING 8
+#define ENOUGH_COMPLETED_PODS 3
+/* Too generous is this many times the suggestion, and this much more. */
+#define GENEROUS_FACTOR 4
+#define GENEROUS_BYTES (256 * PL_MIB)
+
+const char *pl_advice_verdict_name(enum pl_advice_verdict verdict)
+{
+    static const char *const names[] = {
+        [PL_WOULD_BE_EVICTED] = "would be evicted",
+        [PL_NO_LIMIT] = "no limit",
+        [PL_TOO_GENEROUS] = "too generous",
+        [PL_FINE] = "fine",
+        [PL_TOO_LITTLE_EVIDENCE] = "too little evidence",
+    };
+    return names[verdict];
+}
+
+const char *pl_allowance_list(const struct pl_allowance *allowance)
+{
+    if (allowance->kind == PL_SCOPE_EMPTY_DIR)
+        return "volumes";
+    return allowance->role == PL_CONTAINER_APP ? "containers" : "initContainers";
+}
+
+const pl_json *pl_allowance_find(const struct pl_allowance *allowance, const pl_json *template)
+{
+    PL_JSON_FOREACH (item, pl_json_at(template, pl_allowance_list(allowance)))
+        if (pl_json_string_is(item, "name", allowance->name) &&
+            (allowance->kind != PL_SCOPE_EMPTY_DIR ||
+             (pl_json_at(item, "emptyDir") && !*pl_json_string_or(item, "emptyDir.medium", ""))))
+            return item;
+    return NULL;
+}
+
+/* To a figure that a person would write, and that does not move with every byte. */
+static int64_t round_up(int64_t bytes, int64_t step)
+{
+    while (bytes / step >= 2 * STEPS_PER_DOUBLING)
+        step *= 2;
+    return pl_max(1, (bytes + step - 1) / step) * step;
+}
+
+static int64_t need_of(struct pl_high peak)
+{
+    return peak.bytes + (peak.bound == PL_BOUND_EXACT ? peak.bytes / MARGIN_DIVISOR : peak.bytes);
+}
+
+/* A refused write leaves the figure a little under the limit. */
+static bool passes(struct pl_high peak, int64_t limit_bytes)
+{
+    return peak.bytes > limit_bytes ||
+           (peak.bound == PL_BOUND_CUT_SHORT && peak.bytes >= limit_bytes - limit_bytes / 10);
+}
+
+static void add_logs(const struct pl_history *history, int64_t retention_bytes,
+                     struct pl_suggestion *container)
+{
+    const struct pl_history_scope *logs =
+        pl_history_scope(history, PL_SCOPE_LOGS, container->present->name);
+
+    container->limit_bytes += pl_max(retention_bytes, logs ? need_of(logs->highest) : 0);
+    if (!logs)
+        return;
+    /* The two peaks need not have come together. */
+    container->peak.bytes =
+        pl_min(container->peak.bytes + logs->highest.bytes, history->total.highest.bytes);
+    if (logs->highest.bound == PL_BOUND_CUT_SHORT)
+        container->peak.bound = PL_BOUND_CUT_SHORT;
+    container->typical_bytes =
+        pl_min(container->typical_bytes + logs->typical_bytes, container->peak.bytes);
+    container->is_below_log_retention = container->present->limit_bytes < retention_bytes;
+}
+
+static struct pl_suggestion suggest(const struct pl_history *history,
+                                    const struct pl_history_scope *scope, int64_t retention_bytes)
+{
+    const struct pl_allowance *present = &scope->allowance;
+    struct pl_suggestion suggestion = {
+        .present = present,
+        .peak = scope->highest,
+        .typical_bytes = scope->typical_bytes,
+        .limit_bytes = pl_max(SMALLEST_NEED_BYTES, need_of(scope->highest)),
+    };
+
+    if (present->kind == PL_SCOPE_LAYER) {
+        add_logs(history, retention_bytes, &suggestion);
+        suggestion.request_bytes = suggestion.typical_bytes;
+    }
+    /* An init container has no limit of its own: it only adds to the pod's. */
+    suggestion.would_evict =
+        present->role != PL_CONTAINER_INIT && passes(suggestion.peak, present->limit_bytes);
+    suggestion.limit_bytes = round_up(suggestion.limit_bytes, LIMIT_STEP_BYTES);
+    return suggestion;
+}
+
+static bool is_long_running(const struct pl_suggestion *each)
+{
+    return each->present->kind == PL_SCOPE_LAYER && each->present->role != PL_CONTAINER_INIT;
+}
+
+/* What no container's own limit covers. */
+struct burden {
+    int64_t request_bytes;
+    int64_t limit_bytes;
+};
+
+static struct burden burden_of(const struct pl_recommendation *advice)
+{
+    struct burden burden = { 0 };
+    int64_t covered_bytes = 0;
+
+    for (const struct pl_suggestion *each = advice->scopes;
+         each < advice->scopes + advice->scope_count; each++) {
+        bool is_volume = each->present->kind == PL_SCOPE_EMPTY_DIR;
+        if (is_volume || (each->is_injected && each->present->limit_bytes == PL_UNLIMITED)) {
+            burden.request_bytes += each->typical_bytes;
+            burden.limit_bytes += each->limit_bytes;
+        } else if (is_long_running(each)) {
+            covered_bytes += each->is_injected
+                                 ? pl_min(each->present->limit_bytes, each->limit_bytes)
+                                 : each->limit_bytes;
+        }
+    }
+    /* The pod may hold more than its scopes tell, as in ConfigMaps. */
+    burden.limit_bytes =
+        pl_max(burden.limit_bytes,
+               advice->pod.peak.bytes + advice->pod.peak.bytes / MARGIN_DIVISOR - covered_bytes);
+    return burden;
+}
+
+static void finish_suggestion(struct pl_suggestion *each, struct burden burden)
+{
+    const struct pl_allowance *present = each->present;
+
+    each->limit_bytes = round_up(each->limit_bytes + burden.limit_bytes, LIMIT_STEP_BYTES);
+    /* A pod that was cut short gives no ground for taking anything away. */
+    if (each->peak.bound == PL_BOUND_CUT_SHORT && present->limit_bytes != PL_UNLIMITED)
+        each->limit_bytes =
+            pl_max(each->limit_bytes, pl_min(present->limit_bytes, PL_MAX_HISTORY_BYTES));
+    if (present->kind == PL_SCOPE_LAYER)
+        each->request_bytes =
+            pl_min(round_up(each->request_bytes + burden.request_bytes, PL_MIB), each->limit_bytes);
+}
+
+static void share_out(struct pl_recommendation *advice)
+{
+    struct burden burden = burden_of(advice);
+    struct pl_suggestion *pod = &advice->pod;
+    bool is_carried = false;
+
+    for (struct pl_suggestion *each = advice->scopes; each < advice->scopes + advice->scope_count;
+         each++) {
+        bool carries = is_long_running(each) && each->present->role == PL_CONTAINER_APP &&
+                       !each->is_injected && !is_carried;
+        is_carried |= carries;
+        finish_suggestion(each, carries ? burden : (struct burden){ 0 });
+        pod->would_evict |= each->would_evict;
+        pod->is_below_log_retention |= each->is_below_log_retention;
+        if (is_long_running(each) && !each->is_injected) {
+            pod->request_bytes += each->request_bytes;
+            pod->limit_bytes += each->limit_bytes;
+        }
+    }
+    /* The pod gets the larger of that sum and any init container's figure. */
+    for (size_t i = 0; i < advice->scope_count; i++) {
+        if (advice->scopes[i].present->role != PL_CONTAINER_INIT)
+            continue;
+        pod->request_bytes = pl_max(pod->request_bytes, advice->scopes[i].request_bytes);
+        pod->limit_bytes = pl_max(pod->limit_bytes, advice->scopes[i].limit_bytes);
+    }
+}
+
+static bool has_enough_evidence(const struct pl_history *history, int64_t min_history_ns)
+{
+    int64_t completed = 0;
+    for (size_t i = 0; i < history->pod_count; i++)
+        completed += history->pods[i].completed;
+    return history->last_seen_ns - history->first_seen_ns >= min_history_ns ||
+           completed >= (strcmp(history->workload.kind, "Job") == 0 ? 1 : ENOUGH_COMPLETED_PODS);
+}
+
+static bool is_generous(const struct pl_suggestion *suggestion)
+{
+    int64_t present_bytes = suggestion->present->limit_bytes;
+    return present_bytes != PL_UNLIMITED &&
+           present_bytes / GENEROUS_FACTOR >= suggestion->limit_bytes &&
+           present_bytes - GENEROUS_BYTES >= suggestion->limit_bytes;
+}
+
+static enum pl_advice_verdict verdict_of(const struct pl_recommendation *advice)
+{
+    bool is_open_ended = advice->pod.peak.bound != PL_BOUND_EXACT;
+    bool generous = is_generous(&advice->pod);
+
+    for (size_t i = 0; i < advice->scope_count; i++)
+        generous |= advice->scopes[i].present->kind == PL_SCOPE_EMPTY_DIR &&
+                    is_generous(&advice->scopes[i]);
+    if (advice->pod.would_evict)
+        return PL_WOULD_BE_EVICTED;
+    if (advice->pod.present->limit_bytes == PL_UNLIMITED)
+        return PL_NO_LIMIT;
+    if (!advice->has_enough_evidence || is_open_ended)
+        return PL_TOO_LITTLE_EVIDENCE;
+    return generous ? PL_TOO_GENEROUS : PL_FINE;
+}
+
+void pl_recommend(const struct pl_history *history, int64_t min_history_ns, const pl_json *template,
+                  struct pl_recommendation *ret)
+{
+    const struct pl_history_scope *total = &history->total;
+
+    ret->has_enough_evidence = has_enough_evidence(history, min_history_ns);
+    ret->log_retention_bytes = history->log_retention_bytes ?: PL_DEFAULT_LOG_RETENTION_BYTES;
+    ret->pod = (struct pl_suggestion){
+        .present = &total->allowance,
+        .peak = total->highest,
+        .typical_bytes = total->typical_bytes,
+        .would_evict =
+            history->pods_over_limit > 0 || passes(total->highest, total->allowance.limit_bytes),
+    };
+    ret->scope_count = 0;
+    for (size_t i = 0; i < history->scope_count; i++) {
+        const struct pl_history_scope *scope = &history->scopes[i];
+        if (scope->allowance.kind == PL_SCOPE_LOGS || scope->is_retired)
+            continue;
+        struct pl_suggestion *each = &ret->scopes[ret->scope_count++];
+        *each = suggest(history, scope, ret->log_retention_bytes);
+        each->is_injected = template && !pl_allowance_find(&scope->allowance, template);
+    }
+    share_out(ret);
+    ret->verdict = verdict_of(ret);
+}
