@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json_builder.h"
+#include "inspect/histories.h"
 #include "kube/client.h"
 
 struct pl_agents_choice {
@@ -44,10 +45,12 @@ struct pl_question {
     const char *pod;
     const char *selector;
     const char *node;
+    struct pl_workload_name workload;
 };
 
 /* Gives an object of four arrays: `nodes`, `pods`, `problems` (a `node` that did not answer, and a
- * `message`) and, on the node itself, `evictions`. */
+ * `message`) and, on the node itself, `evictions`. Someone who may not ask the agents gets a
+ * namespace's figures from pl_recorded_usage(). */
 int pl_agents_usage(const struct pl_agents *agents, const struct pl_question *question,
                     pl_json **ret, struct pl_error *error);
 

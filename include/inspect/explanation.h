@@ -12,6 +12,7 @@ struct pl_evidence {
     pl_json *events;  /* an array */
     pl_json *reports; /* an array of NodeStorageReports */
     pl_json *usage;   /* from pl_agents_usage() */
+    pl_json *history; /* from pl_recorded_pod() */
     pl_json *files;
     pl_json *notes; /* an array of texts: what could not be read */
 };

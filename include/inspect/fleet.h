@@ -20,6 +20,10 @@ struct pl_answers {
 
 void pl_answers_done(struct pl_answers *answers);
 
+/* The pods that the question's namespace, pod, selector and workload leave, as an array. */
+int pl_list_asked_pods(struct pl_kube *kube, const struct pl_question *question, pl_json **ret,
+                       struct pl_error *error);
+
 /* Asks each agent whose node can have pods that answer the question. `route` is what to ask. */
 int pl_fleet_ask(const struct pl_agents *agents, const struct pl_question *question,
                  const char *route, struct pl_answers *answers, struct pl_error *error);

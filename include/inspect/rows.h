@@ -21,6 +21,7 @@ enum pl_order {
     PL_ORDER_FULL,
     PL_ORDER_INODES,
     PL_ORDER_NAME,
+    PL_ORDER_PEAK,
 };
 
 #define PL_NEVER INT64_MAX

@@ -9,6 +9,7 @@ struct pl_table_style {
     bool namespaces;
     bool wide;
     bool bars;
+    bool peaks;     /* also if it is not wide */
     bool one_pod;   /* leaves out the columns that say which */
     bool some_pods; /* leaves out a disk's largest pod, which may not be among them */
     int indent;

@@ -37,6 +37,8 @@ __attribute__((format(printf, 3, 4))) void pl_say(struct pl_terminal *terminal, 
 /* The same in plain, and then a newline. */
 #define pl_say_line(terminal, ...)                                                                 \
     (pl_say((terminal), PL_TONE_PLAIN, __VA_ARGS__), (void)fputc('\n', (terminal)->out))
+/* A blank line, and then a heading. */
+void pl_say_section(struct pl_terminal *terminal, const char *title);
 void pl_say_json(struct pl_terminal *terminal, const pl_json *value);
 
 /* Replaces the line of progress on stderr, if that is a terminal. */

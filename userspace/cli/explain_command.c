@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "cli/stuck_claims.h"
+#include "inspect/advice.h"
 #include "inspect/explanation.h"
 #include "inspect/explanation_print.h"
 
@@ -13,6 +14,7 @@ struct options {
     const char *namespace;
     const char *pod;
     bool files;
+    struct pl_workload_name workload;
     int as_json;
 };
 
@@ -20,11 +22,13 @@ static int parse_flags(struct options *options, int argc, char **argv)
 {
     static const char *const outputs[] = { "text", "json", NULL };
     static const struct pl_usage_text usage = {
-        .synopsis = "explain POD [FLAGS]",
+        .synopsis = "explain POD | KIND/NAME [FLAGS]",
         .description = "Shows a pod's disk limits, how they were worked out and what it holds; or "
                        "why it was\nevicted, even after it is gone.",
-        .examples = "plimsoll explain -n ci build-7\n"
-                    "plimsoll explain build-7 -o json | jq '.evictions[0].largestFiles'\n",
+        .examples =
+            "plimsoll explain -n ci build-7\n"
+            "plimsoll explain -n shop deploy/web    # a workload's peaks, pods and evictions\n"
+            "plimsoll explain build-7 -o json | jq '.evictions[0].largestFiles'\n",
     };
     // clang-format off
     const struct pl_flag flags[] = {
@@ -39,6 +43,10 @@ static int parse_flags(struct options *options, int argc, char **argv)
     int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), &argc, argv);
     if (status != PL_FLAGS_PARSED)
         return status;
+    if (pl_names_a_workload(argv + 1)) {
+        pl_workload_name_parse(argv[1], argv[2], &options->workload, NULL);
+        return PL_FLAGS_PARSED;
+    }
     bool names_its_kind =
         argc == 3 && (pl_text_equal(argv[1], "pod") || pl_text_equal(argv[1], "pods"));
     if (argc != 2 && !names_its_kind)
@@ -49,6 +57,28 @@ static int parse_flags(struct options *options, int argc, char **argv)
     if (pl_check_pod_name(options->pod, &error) < 0)
         return pl_usage_error("%s", error.text);
     return PL_FLAGS_PARSED;
+}
+
+static int explain_workload(const struct pl_agents *agents, const struct options *options)
+{
+    const char *namespace = pl_agents_namespace(agents, options->namespace);
+    PL_AUTO(pl_histories_done) struct pl_histories histories = { 0 };
+    struct pl_terminal terminal = pl_terminal_stdout();
+    struct pl_error error;
+
+    if (!agents->kube)
+        return pl_usage_error("only the cluster knows a workload's history: give a kubeconfig");
+    if (pl_histories_read(agents->kube, namespace, &options->workload, &histories, &error) < 0)
+        pl_error_errno(0, "%s", error.text);
+    else if (histories.count > 0)
+        pl_advice_explain(&terminal, histories.items[0], options->as_json,
+                          (struct pl_advice_style){ .min_history_ns = PL_DEFAULT_MIN_HISTORY_NS,
+                                                    .now_ns = pl_realtime_ns() });
+    else if (histories.damaged_count > 0)
+        pl_warn("%s", histories.damaged[0].message);
+    else
+        pl_warn_of_no_history(namespace, &options->workload);
+    return pl_terminal_finish(&terminal, histories.count > 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 static void report_no_trace(const struct pl_evidence *evidence)
@@ -102,6 +132,9 @@ static int explain_main(int argc, char **argv)
     struct pl_error error;
     if (pl_agents_open(&options.agents, &agents, &error) < 0)
         return pl_usage_error("%s", error.text);
+
+    if (options.workload.name)
+        return explain_workload(&agents, &options);
 
     PL_AUTO(pl_evidence_done)
     struct pl_evidence evidence = { .namespace = pl_agents_namespace(&agents, options.namespace),

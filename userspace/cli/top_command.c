@@ -9,6 +9,7 @@
 #include "cli/flags.h"
 #include "inspect/agents.h"
 #include "inspect/label_query.h"
+#include "inspect/recorded.h"
 #include "inspect/screen.h"
 
 /* Finding a pod's files is a walk of its directories on its node. */
@@ -59,7 +60,8 @@ static int check_options(const struct options *options)
         return pl_usage_error("--selector: %s", error.text);
     if (pl_text_equal(question->node, ""))
         return pl_usage_error("a node's name cannot be empty");
-    if (options->level == PL_LEVEL_NODES && (question->pod || question->selector))
+    if (options->level == PL_LEVEL_NODES &&
+        (question->pod || question->selector || question->workload.name))
         return pl_usage_error("--nodes takes no pod and no selector: name a node with --node");
     if (options->watch && options->level == PL_LEVEL_FILES)
         return pl_usage_error("--files walks directories, so it does not go with --watch");
@@ -73,6 +75,10 @@ static int take_operands(struct options *options, char **words)
 {
     const char **name = &options->question.pod, *prefix = "pod/";
 
+    if (pl_names_a_workload(words)) {
+        pl_workload_name_parse(words[0], words[1], &options->question.workload, NULL);
+        return PL_FLAGS_PARSED;
+    }
     if (pl_text_equal(*words, "node") || pl_text_equal(*words, "nodes")) {
         options->levels[PL_LEVEL_NODES] = true;
         name = &options->question.node;
@@ -90,16 +96,17 @@ static int take_operands(struct options *options, char **words)
 
 static int parse_flags(struct options *options, int argc, char **argv)
 {
-    static const char *const orders[] = { "used", "limit",  "percent", "growth",
-                                          "full", "inodes", "name",    NULL };
+    static const char *const orders[] = { "used",   "limit", "percent", "growth", "full",
+                                          "inodes", "name",  "peak",    NULL };
     static const char *const outputs[] = { "table", "wide", "json", NULL };
     static const struct pl_usage_text usage = {
-        .synopsis = "top [POD] [FLAGS]",
+        .synopsis = "top [POD | KIND/NAME] [FLAGS]",
         .description = "Shows what holds the nodes' disks: how much, against which limit, how fast "
                        "it grows\nand how long it has left.",
         .examples = "plimsoll top --nodes                   # which disk is filling up\n"
                     "plimsoll top -A --node worker-3        # who is filling it\n"
                     "plimsoll top -n ci build-7 --files     # with what, deleted files included\n"
+                    "plimsoll top deploy/web --sort-by peak\n"
                     "plimsoll top -A --watch --sort-by full\n",
     };
     // clang-format off
@@ -136,6 +143,7 @@ static struct pl_table_style style_of(const struct options *options)
 {
     return (struct pl_table_style){ .namespaces = !options->question.namespace,
                                     .wide = options->output == OUTPUT_WIDE,
+                                    .peaks = options->order == PL_ORDER_PEAK,
                                     .max_rows = options->level == PL_LEVEL_FILES ? MAX_FILES : 0 };
 }
 
@@ -188,6 +196,7 @@ static void print_json(struct pl_terminal *terminal, const pl_json *usage, const
     if (files)
         add_rows(&json, "files", files, PL_LEVEL_FILES, order);
     pl_json_add_copy(&json, "problems", pl_json_at(usage, "problems"));
+    pl_json_add_copy(&json, "recorded", pl_json_at(usage, "recorded"));
     pl_json_finish(&json, &document);
     pl_say_json(terminal, document);
 }
@@ -212,6 +221,11 @@ static bool report_gaps(const struct pl_question *question, const pl_json *usage
     size_t scanning = pl_count_scanning_pods(usage);
     if (scanning > 0)
         pl_info(PL_SCANNING_NOTE, scanning);
+    struct pl_error freshness = pl_recorded_freshness(usage, pl_realtime_ns());
+    if (*freshness.text)
+        pl_info("%s", freshness.text);
+    if (pl_figure(usage, "recorded.unlistedPods") > 0 && !pl_json_first(pl_json_at(usage, "pods")))
+        return !question->pod;
     if (pl_json_first(problems) || pl_json_first(pl_json_at(usage, "pods")))
         return !pl_json_first(problems);
 
@@ -219,10 +233,13 @@ static bool report_gaps(const struct pl_question *question, const pl_json *usage
     if (question->pod)
         pl_warn("pod %s is not running%s%s: `plimsoll explain` knows of evicted pods",
                 question->pod, in, question->namespace ?: "");
+    else if (question->workload.name)
+        pl_warn("no pod of %s/%s is running%s%s: `plimsoll explain` knows of its earlier ones",
+                question->workload.kind, question->workload.name, in, question->namespace ?: "");
     else
         pl_info("no pods found%s%s%s", in, question->namespace ?: "",
                 question->namespace ? ": -A shows every namespace" : "");
-    return !question->pod;
+    return !question->pod && !question->workload.name;
 }
 
 static bool print_once(struct pl_terminal *terminal, const struct options *options,

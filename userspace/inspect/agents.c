@@ -9,6 +9,7 @@
 #include "inspect/fleet.h"
 #include "inspect/label_query.h"
 #include "inspect/local.h"
+#include "inspect/recorded.h"
 #include "inspect/terminal.h"
 #include "kube/selector.h"
 
@@ -73,7 +74,8 @@ int pl_check_pod_name(const char *name, struct pl_error *error)
     if (*name && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
         return 0;
     return pl_fail(error, -EINVAL, "\"%s\" is not a pod's name%s", name,
-                   strchr(name, '/')   ? ": its namespace goes after -n"
+                   strchr(name, '/')
+                       ? ": its namespace goes after -n, and a custom kind has a capital"
                    : strchr(name, '=') ? ": labels go after -l"
                                        : "");
 }
@@ -97,6 +99,9 @@ static int select_by_label(const char *query, const pl_json *pods, struct pl_ans
 static int ask_locally(const struct pl_question *question, const char *route,
                        struct pl_answers *answers, struct pl_error *error)
 {
+    if (question->workload.name)
+        return pl_fail(error, -EINVAL,
+                       "only the cluster knows a workload's pods: give a kubeconfig");
     struct pl_answer *answer = PL_APPEND(answers->items, answers->count);
     int r = answer ? pl_local_get(route, LOCAL_TIMEOUT_NS, &answer->usage, error)
                    : pl_fail(error, -ENOMEM, "%m");
@@ -168,6 +173,10 @@ int pl_agents_usage(const struct pl_agents *agents, const struct pl_question *qu
 
     int r = !agents->kube ? ask_locally(question, route, &answers, error)
                           : pl_fleet_ask(agents, question, route, &answers, error);
+    struct pl_error ignored;
+    if (r == -EACCES && agents->kube && question->namespace &&
+        pl_recorded_usage(agents->kube, question, ret, &ignored) == 0)
+        return 0;
     if (r < 0)
         return r;
     r = merge(&answers, ret);

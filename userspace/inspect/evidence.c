@@ -1,11 +1,13 @@
 #include "base/text.h"
 #include "inspect/explanation.h"
+#include "inspect/recorded.h"
 #include "report/report.h"
 
 struct search {
     const struct pl_agents *agents;
     struct pl_evidence *evidence;
     struct pl_json_builder notes;
+    bool has_read_histories;
 };
 
 static void note(struct search *search, const char *what, const char *why)
@@ -36,6 +38,17 @@ static void read_events(struct search *search)
         note(search, "Events were not read", error.text);
 }
 
+/* They stand in for the reports, which show every namespace, and outlast them. */
+static void read_histories(struct search *search)
+{
+    struct pl_evidence *evidence = search->evidence;
+    struct pl_error error;
+    search->has_read_histories =
+        pl_recorded_pod(search->agents->kube, evidence->namespace, evidence->name,
+                        pl_json_string(evidence->pod, "metadata.uid"), &evidence->history,
+                        &error) == 0;
+}
+
 /* Reports outlast Events. With the pod gone, any node's may hold its record. */
 static void read_reports(struct search *search)
 {
@@ -48,7 +61,8 @@ static void read_reports(struct search *search)
     PL_AUTO(pl_freep)
     char *path = pl_kube_path(PL_REPORTS_PATH "?fieldSelector=%s%s", node ? "metadata.name=" : "",
                               node ?: "");
-    if (pl_kube_list(search->agents->kube, path, &evidence->reports, &error) < 0)
+    int r = pl_kube_list(search->agents->kube, path, &evidence->reports, &error);
+    if (r < 0 && !(r == -EACCES && search->has_read_histories))
         note(search, "The nodes' eviction records were not read", error.text);
 }
 
@@ -77,6 +91,7 @@ static int read_cluster(struct search *search, struct pl_error *error)
     if (r < 0)
         return r;
     read_events(search);
+    read_histories(search);
     read_reports(search);
     if (may_hold_disk(search->evidence->pod) && read_usage(search, error) < 0)
         note(search, "Its node gave no figures", error->text);
@@ -128,7 +143,7 @@ int pl_evidence_gather(const struct pl_agents *agents, bool with_files,
     evidence->from_node = !agents->kube;
     pl_json_open_array(&search.notes, NULL);
     int r = agents->kube ? read_cluster(&search, error) : read_node(&search, error);
-    if (r == 0 && with_files)
+    if (r == 0 && with_files && !pl_json_at(evidence->usage, "recorded"))
         read_files(&search);
     if (pl_json_finish(&search.notes, &evidence->notes) < 0)
         return pl_fail(error, -ENOMEM, "%m");
@@ -141,6 +156,7 @@ void pl_evidence_done(struct pl_evidence *evidence)
     pl_json_free(evidence->events);
     pl_json_free(evidence->reports);
     pl_json_free(evidence->usage);
+    pl_json_free(evidence->history);
     pl_json_free(evidence->files);
     pl_json_free(evidence->notes);
 }

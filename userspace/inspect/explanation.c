@@ -80,6 +80,8 @@ static void collect(struct records *records, const struct pl_evidence *evidence)
         keep_text(records, evidence, annotation(event, PL_RECORD_ANNOTATION));
     PL_JSON_FOREACH (record, pl_json_at(evidence->usage, "evictions"))
         keep(records, evidence, record);
+    PL_JSON_FOREACH (record, pl_json_at(evidence->history, "evictions"))
+        keep(records, evidence, record);
     PL_JSON_FOREACH (report, evidence->reports)
         PL_JSON_FOREACH (record, pl_json_at(report, "status.evictions"))
             keep(records, evidence, record);
@@ -148,6 +150,21 @@ static void add_wait(struct pl_json_builder *json, const pl_json *object)
         pl_json_add_string(json, "replaceAfter", pl_time_format(pl_backoff_due_ns(pod)).text);
 }
 
+static void add_past(struct pl_json_builder *json, const struct pl_evidence *evidence,
+                     const pl_json *record)
+{
+    const pl_json *node = pl_json_first(pl_json_at(evidence->usage, "nodes"));
+
+    PL_JSON_FOREACH (report, evidence->reports)
+        if (pl_json_string_is(report, "metadata.name", pl_json_string_or(record, "node", "")))
+            node = pl_json_at(report, "status");
+    pl_json_add_copy(json, "logRetentionBytes",
+                     pl_json_at(node, "logRetentionBytes")
+                         ?: pl_json_at(evidence->history, "logRetentionBytes"));
+    pl_json_add_copy(json, "workload", pl_json_at(evidence->history, "workload"));
+    pl_json_add_copy(json, "history", pl_json_at(evidence->history, "pod"));
+}
+
 int pl_explanation_compile(const struct pl_evidence *evidence, pl_json **ret)
 {
     const pl_json *usage = pl_evidence_usage(evidence);
@@ -156,7 +173,8 @@ int pl_explanation_compile(const struct pl_evidence *evidence, pl_json **ret)
 
     collect(&records, evidence);
     const char *other = other_eviction(evidence, &records);
-    if (records.error < 0 || (!evidence->pod && !usage && !other && records.count == 0))
+    if (records.error < 0 ||
+        (!evidence->pod && !usage && !other && !evidence->history && records.count == 0))
         return records.error ?: -ENOENT;
 
     pl_json_open_object(&json, NULL);
@@ -170,6 +188,7 @@ int pl_explanation_compile(const struct pl_evidence *evidence, pl_json **ret)
     for (size_t i = 0; i < records.count; i++)
         pl_json_add_copy(&json, NULL, records.items[i]);
     pl_json_close(&json);
+    add_past(&json, evidence, records.count ? records.items[0] : NULL);
     pl_json_add_string(&json, "otherEviction", other);
     pl_json_add_copy(&json, "notes", evidence->notes);
     return r ?: pl_json_finish(&json, ret);

@@ -6,6 +6,7 @@
 #include "api/figures.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "history/summary.h"
 #include "inspect/tables.h"
 
 #define INDENT 2
@@ -74,6 +75,28 @@ static void print_opening(struct pl_terminal *terminal, const pl_json *explanati
             terminal,
             "Its workload keeps being evicted, so it is stopped, and is not replaced until %s.",
             text_at(explanation, "replaceAfter"));
+}
+
+static struct pl_time_text age_at(const pl_json *object, const char *path, int64_t now_ns)
+{
+    int64_t time_ns = now_ns;
+    pl_time_parse(text_at(object, path), &time_ns);
+    return pl_duration_format(pl_max(1, (now_ns - time_ns) / PL_SECOND) * PL_SECOND);
+}
+
+static void print_past(struct pl_terminal *terminal, const pl_json *explanation, int64_t now_ns)
+{
+    const pl_json *past = pl_json_at(explanation, "history");
+
+    if (pl_json_at(past, "endedAt"))
+        pl_say_line(terminal, "It ended %s ago, and had %s %s.",
+                    age_at(past, "endedAt", now_ns).text,
+                    pl_json_at(past, "atLeast") ? "reached at least" : "peaked at",
+                    size_at(past, "peakBytes").text);
+    if (pl_json_at(explanation, "workload"))
+        pl_say_line(terminal, "`plimsoll recommend -n %s '%s/%s'` says what its workload needs.",
+                    text_at(explanation, "namespace"), text_at(explanation, "workload.kind"),
+                    text_at(explanation, "workload.name"));
 }
 
 static const char *meaning_of_mode(const pl_json *usage)
@@ -198,7 +221,7 @@ static void print_places(struct pl_terminal *terminal, const pl_json *usage)
 
 /* ---- Evictions ---- */
 
-static void print_verdict(struct pl_terminal *terminal, const pl_json *record, bool of_namesake,
+static void print_verdict(struct pl_terminal *terminal, const pl_json *record, const char *who,
                           int64_t now_ns)
 {
     bool observed = pl_json_string_is(record, "outcome", "observed");
@@ -207,14 +230,50 @@ static void print_verdict(struct pl_terminal *terminal, const pl_json *record, b
     pl_time_parse(text_at(record, "time"), &time_ns);
 
     fputc('\n', terminal->out);
-    pl_say(terminal, observed ? PL_TONE_WARNING : PL_TONE_BAD, "%s %s",
-           of_namesake ? "An earlier pod of this name" : "It",
+    pl_say(terminal, observed ? PL_TONE_WARNING : PL_TONE_BAD, "%s %s", who,
            observed ? "would have been evicted" : "was evicted");
     pl_say_line(terminal, " from node %s at %s, %s ago:", text_at(record, "node"),
                 pl_time_format(time_ns).text,
                 pl_duration_format(pl_max(now_ns - pl_max(time_ns, 0), 0)).text);
     pl_say_line(terminal, "  %.*s", (int)strlen(message) - pl_text_ends_with(message, " "),
                 message);
+}
+
+/* The bytes of its logs, if they are most of what passed the limit. Otherwise 0. */
+static int64_t logs_to_blame(const pl_json *record)
+{
+    bool is_of_pod = pl_json_string_is(record, "cause", "pod");
+    int64_t bytes = 0;
+
+    if (!is_of_pod && !pl_json_string_is(record, "cause", "container"))
+        return 0;
+    PL_JSON_FOREACH (part, pl_json_at(record, "parts"))
+        if (pl_json_string_is(part, "kind", "logs") &&
+            (is_of_pod || pl_json_string_is(part, "name", text_at(record, "subject"))))
+            bytes += pl_max(pl_figure(part, "bytes"), pl_figure(part, "peakBytes"));
+    return bytes > pl_figure(record, "used") / 2 ? pl_min(bytes, pl_figure(record, "used")) : 0;
+}
+
+static void print_log_retention(struct pl_terminal *terminal, const pl_json *record,
+                                int64_t known_bytes)
+{
+    int64_t logs_bytes = logs_to_blame(record);
+    int64_t retention_bytes = known_bytes ?: PL_DEFAULT_LOG_RETENTION_BYTES;
+    int64_t room_bytes = pl_figure(record, "limit") - (pl_figure(record, "used") - logs_bytes);
+
+    if (logs_bytes == 0)
+        return;
+    pl_say_line(terminal, "  %s of that was its logs, which count against the limit.",
+                pl_size_format(logs_bytes).text);
+    if (room_bytes < retention_bytes)
+        pl_say_line(terminal,
+                    "  The limit %s the node's log retention, %s%s for each container, so a pod "
+                    "that keeps logging is evicted.",
+                    pl_figure(record, "limit") < retention_bytes ? "is below" : "leaves less than",
+                    known_bytes ? "" : "by default ", pl_size_format(retention_bytes).text);
+    else
+        pl_say_line(terminal, "  It logged faster than the kubelet rotates logs down to %s.",
+                    pl_size_format(retention_bytes).text);
 }
 
 static void print_circumstances(struct pl_terminal *terminal, const pl_json *record)
@@ -229,7 +288,8 @@ static void print_circumstances(struct pl_terminal *terminal, const pl_json *rec
     else if (!pl_text_after(text_at(record, "cause"), "node"))
         pl_say_line(terminal, "  It had reached %s, against a limit of %s.",
                     pl_tables_amount(record, "used").text, pl_tables_amount(record, "limit").text);
-    if (pl_json_at(record, "writer"))
+    /* The runtime writes logs, and is not to blame for them. */
+    if (pl_json_at(record, "writer") && !logs_to_blame(record))
         pl_say_line(terminal, "  The writer was %s (PID %" PRId64 " on the node)%s.",
                     text_at(record, "writer.name"), pl_figure(record, "writer.pid"),
                     pl_json_is_true(record, "fenced") && !observed ? ", and the fence stopped it"
@@ -299,10 +359,13 @@ static void print_evictions(struct pl_terminal *terminal, const pl_json *explana
 
     /* A StatefulSet's pod can be evicted over and over. Only the last time is told in full. */
     PL_JSON_FOREACH (record, records) {
-        print_verdict(terminal, record, !pl_json_string_is(record, "uid", uid), now_ns);
+        print_verdict(terminal, record,
+                      pl_json_string_is(record, "uid", uid) ? "It" : "An earlier pod of this name",
+                      now_ns);
         if (record != pl_json_first(records))
             continue;
         print_circumstances(terminal, record);
+        print_log_retention(terminal, record, pl_figure(explanation, "logRetentionBytes"));
         print_remedy(terminal, record);
         print_scopes(terminal, pl_json_at(record, "parts"));
         print_files(terminal, "Its largest files then", pl_json_at(record, "largestFiles"));
@@ -313,14 +376,30 @@ static void print_evictions(struct pl_terminal *terminal, const pl_json *explana
     }
 }
 
+void pl_workload_evictions_print(struct pl_terminal *terminal, const pl_json *story, int64_t now_ns)
+{
+    PL_JSON_FOREACH (record, pl_json_at(story, "evictions")) {
+        struct pl_error who;
+        pl_error_set(&who, 0, "Pod %s", text_at(record, "pod"));
+        print_verdict(terminal, record, who.text, now_ns);
+        print_circumstances(terminal, record);
+        print_log_retention(terminal, record, pl_figure(story, "logRetentionBytes"));
+    }
+}
+
 void pl_explanation_print(struct pl_terminal *terminal, const pl_json *explanation, int64_t now_ns)
 {
     const pl_json *usage = pl_json_at(explanation, "usage"),
                   *limits = pl_json_at(explanation, "limits");
 
     print_opening(terminal, explanation);
+    print_past(terminal, explanation, now_ns);
     if (usage) {
-        print_standing(terminal, usage);
+        if (pl_json_at(usage, "observedAt"))
+            pl_say_line(terminal, "By its workload's history, it held %s of disk %s ago.",
+                        size_at(usage, "usedBytes").text, age_at(usage, "observedAt", now_ns).text);
+        else
+            print_standing(terminal, usage);
         print_limits(terminal, limits, true);
         print_places(terminal, usage);
         print_files(terminal, "Its largest files", pl_json_at(explanation, "files"));

@@ -84,12 +84,9 @@ static int find_agents(const struct pl_agents *agents, const char *node, struct 
     return 0;
 }
 
-static int find_pods(struct pl_kube *kube, const struct pl_question *question, struct plan *plan,
-                     struct pl_error *error)
+int pl_list_asked_pods(struct pl_kube *kube, const struct pl_question *question, pl_json **ret,
+                       struct pl_error *error)
 {
-    if (!question->namespace && !question->pod && !question->selector)
-        return 0;
-
     PL_AUTO(pl_freep)
     char *collection = question->namespace
                            ? pl_kube_path("/api/v1/namespaces/%s/pods", question->namespace)
@@ -101,9 +98,23 @@ static int find_pods(struct pl_kube *kube, const struct pl_question *question, s
     PL_AUTO(pl_freep)
     char *path = collection && query ? pl_text_format("%s%s", collection, query) : NULL;
 
-    /* Without a selector, the list only spares the nodes that have nothing to say. */
-    int r = pl_kube_list(kube, path, &plan->pods, error);
-    return r == -EACCES && !question->selector ? 0 : r;
+    int r = pl_kube_list(kube, path, ret, error);
+    if (r == 0 && question->workload.name &&
+        pl_select_workloads_pods(kube, question->namespace, &question->workload, ret) < 0)
+        return pl_fail(error, -ENOMEM, "%m");
+    return r;
+}
+
+static int find_pods(struct pl_kube *kube, const struct pl_question *question, struct plan *plan,
+                     struct pl_error *error)
+{
+    bool is_needed = question->selector || question->workload.name;
+    if (!question->namespace && !question->pod && !is_needed)
+        return 0;
+
+    /* Otherwise the list only spares the nodes that have nothing to say. */
+    int r = pl_list_asked_pods(kube, question, &plan->pods, error);
+    return r == -EACCES && !is_needed ? 0 : r;
 }
 
 static int add_once(struct pl_table *set, const char *key)

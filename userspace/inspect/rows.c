@@ -226,6 +226,8 @@ static int compare_by(enum pl_order order, const struct pl_row *a, const struct 
         return PL_COMPARE(a->full_in_seconds, b->full_in_seconds);
     case PL_ORDER_INODES:
         return PL_COMPARE(pl_figure(b->item, "inodes"), pl_figure(a->item, "inodes"));
+    case PL_ORDER_PEAK:
+        return PL_COMPARE(pl_figure(b->item, "peakBytes"), pl_figure(a->item, "peakBytes"));
     case PL_ORDER_NAME:
         return strcmp(a->namespace, b->namespace) ?: strcmp(a->name, b->name);
     default:

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "inspect/recorded.h"
 
 #define MAX_DISKS 3
 
@@ -35,6 +36,9 @@ static void print_title(struct pl_terminal *terminal, const struct pl_frame *fra
                pl_json_string_or(first, "node", ""), pl_json_string_or(first, "message", ""));
     else if (scanning > 0)
         pl_say(terminal, PL_TONE_WARNING, PL_SCANNING_NOTE, scanning);
+    else
+        pl_say(terminal, PL_TONE_PLAIN, "%s",
+               pl_recorded_freshness(frame->usage, frame->usage_time_ns).text);
     fputc('\n', terminal->out);
 }
 

@@ -21,6 +21,7 @@ enum when {
     /* A narrow window does without the columns from the first of these on. */
     WITH_ROOM,
     WITH_ALL_PODS,
+    WITH_PEAKS,
     WHEN_WIDE,
 };
 
@@ -78,6 +79,12 @@ struct pl_quantity_text pl_tables_amount(const pl_json *limit, const char *key)
     return text;
 }
 
+/* A history has fewer figures than an agent. */
+static bool is_unrecorded(const struct pl_row *row, const char *key)
+{
+    return !pl_json_at(row->item, key);
+}
+
 #define CELL(name)                                                                                 \
     static void name(struct pl_grid *grid, const struct pl_row *row,                               \
                      __attribute__((unused)) const char *key)
@@ -104,12 +111,16 @@ CELL(text)
 
 CELL(size)
 {
-    add_plain(grid, pl_size_format(pl_figure(row->item, key)).text);
+    add_plain(grid,
+              is_unrecorded(row, key) ? NULL : pl_size_format(pl_figure(row->item, key)).text);
 }
 
 CELL(number)
 {
-    pl_grid_add(grid, PL_TONE_PLAIN, "%" PRId64, pl_figure(row->item, key));
+    if (is_unrecorded(row, key))
+        add_plain(grid, NULL);
+    else
+        pl_grid_add(grid, PL_TONE_PLAIN, "%" PRId64, pl_figure(row->item, key));
 }
 
 CELL(yes_or_no)
@@ -212,7 +223,7 @@ CELL(holder)
 #define PACE { ">USE%", ALWAYS, percent, NULL }, { "", WITH_BARS, bar, NULL },                     \
     { ">GROWTH", ALWAYS, growth, NULL }, { ">FULL-IN", ALWAYS, full_in, NULL }
 #define USE { ">USED", ALWAYS, used, NULL }, { ">LIMIT", ALWAYS, limit, NULL }, PACE
-#define EXTENT { ">PEAK", WHEN_WIDE, size, "peakBytes" }, { ">INODES", WHEN_WIDE, number, "inodes" }
+#define EXTENT { ">PEAK", WITH_PEAKS, size, "peakBytes" }, { ">INODES", WHEN_WIDE, number, "inodes" }
 #define WHERE { "NODE", WHEN_WIDE, node, NULL }
 
 static const struct column layouts[][PL_GRID_COLUMNS] = {
@@ -278,6 +289,7 @@ void pl_tables_print(struct pl_terminal *terminal, const struct pl_rows *rows, e
         [WITH_BARS] = style.bars,
         [WITH_ROOM] = true,
         [WITH_ALL_PODS] = !style.some_pods,
+        [WITH_PEAKS] = style.wide || style.peaks,
         [WHEN_WIDE] = style.wide,
     };
     size_t count = style.max_rows && style.max_rows < rows->count ? style.max_rows : rows->count;

@@ -67,6 +67,13 @@ void pl_say(struct pl_terminal *terminal, enum pl_tone tone, const char *format,
         terminal->error = -ENOMEM;
 }
 
+void pl_say_section(struct pl_terminal *terminal, const char *title)
+{
+    fputc('\n', terminal->out);
+    pl_say(terminal, PL_TONE_HEADING, "%s", title);
+    fputc('\n', terminal->out);
+}
+
 void pl_say_json(struct pl_terminal *terminal, const pl_json *value)
 {
     PL_AUTO(pl_freep) char *text = value ? pl_json_print_indented(value) : NULL;
