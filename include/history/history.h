@@ -26,7 +26,7 @@ struct pl_history_scope {
     struct pl_allowance_source {
         int64_t started_ns; /* of the pod that gave the allowance */
         int64_t running_ns; /* when a pod of its owner was last seen running */
-        uint32_t owner;     /* a hash; 0 if unknown */
+        uint32_t owner;     /* a hash; 0 if unknown, and for a Job */
     } source;
 };
 

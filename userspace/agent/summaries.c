@@ -91,9 +91,11 @@ void pl_agent_summarize_now(struct pl_summaries *summaries, const struct pl_trac
     summary->limit_bytes = pl_limits_value(&pod->limits, PL_CAUSE_POD, NULL);
     if (pod->usage && pl_summary_update_scopes(summary, pod->object) == 0)
         measure(summary, pod->usage, now_ns);
+    /* One that ended while no agent ran may have gone on growing. */
+    bool completed =
+        pod->object->phase == PL_POD_SUCCEEDED && !pod->object->terminating && summary->measured_ns;
     if (pl_pod_has_ended(pod->object))
-        pl_summary_end(summary, pod->object->phase == PL_POD_SUCCEEDED && !pod->object->terminating,
-                       now_ns);
+        pl_summary_end(summary, completed, now_ns);
 }
 
 void pl_agent_summarize(struct pl_summaries *summaries, const struct pl_tracked_pod *pod,

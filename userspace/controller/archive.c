@@ -211,7 +211,7 @@ int pl_archive_take_stored(struct pl_archive *archive, const char *key, const pl
     }
     if (r < 0 || !(entry = add_entry(archive, key, history)))
         return r ?: -ENOMEM;
-    entry->is_stored = true;
+    entry->is_stored = entry->is_touched = true;
     entry->generation = generation;
     index_owners(entry, NULL);
     pl_archive_note_written(entry, pl_min(now_ns, history->last_seen_ns));

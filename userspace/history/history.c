@@ -148,7 +148,9 @@ static void take_allowance(const struct intake *intake, struct pl_history_scope 
 {
     const struct pl_summary *summary = intake->summary;
     struct pl_allowance_source *source = &scope->source;
-    uint32_t owner = pl_text_hash(summary->workload.name);
+    /* Jobs follow one another. */
+    uint32_t owner =
+        pl_text_equal(summary->workload.kind, "Job") ? 0 : pl_text_hash(summary->workload.name);
     bool is_larger = allowance->limit_bytes >= scope->allowance.limit_bytes;
     bool is_newer = summary->started_ns > source->started_ns ||
                     (summary->started_ns == source->started_ns && is_larger);
