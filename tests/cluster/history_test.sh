@@ -162,7 +162,7 @@ test_a_damaged_history_is_named_and_harms_no_other() {
     assert_contains "$stdout" Pod/sound
     assert_contains "$stderr" "history $NAMESPACE/pod-broken is damaged, and is left out: peakBytes is negative"
 
-    field wsh/pod-sound '.metadata = {name: "pod-ancient"} | .status.workload.name = "ancient"' |
+    field wsh/pod-sound '.metadata = {name: "pod-ancient"} | .status.workload.name = "ancient" | .status.pods = []' |
         sed -E 's/"2[0-9]{3}-([0-9]{2}-[0-9]{2}T)/"2020-\1/g' | kubectl create -f -
     wait_until refute kubectl get wsh/pod-ancient
 
