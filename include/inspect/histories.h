@@ -39,8 +39,10 @@ void pl_histories_done(struct pl_histories *histories);
 void pl_warn_of_no_history(const char *namespace, const struct pl_workload_name *wanted);
 
 /* Keeps those of an array of pods that belong to the workload. */
-int pl_select_workloads_pods(struct pl_kube *kube, const char *namespace,
-                             const struct pl_workload_name *wanted, pl_json **pods);
+__attribute__((nonnull(3))) int pl_select_workloads_pods(struct pl_kube *kube,
+                                                         const char *namespace,
+                                                         const struct pl_workload_name *wanted,
+                                                         pl_json **pods);
 
 /* Adds to an open object a pod's name, times and peak. */
 void pl_history_pod_add_json(struct pl_json_builder *json, const struct pl_history_pod *pod);

@@ -14,6 +14,10 @@ get() {
     curl --silent --fail --noproxy '*' "$1"
 }
 
+end() {
+    kill "$1" 2>/dev/null
+}
+
 holds_every_pod() {
     get "http://$LISTEN/metrics" |
         awk '/^plimsoll_workload_running_pods/ { pods += $2 } END { exit pods != 150000 }'
@@ -24,19 +28,19 @@ run_controller() {
     local pid kib started=$SECONDS
     "$PLIMSOLL" controller --taint --listen "$LISTEN" &
     pid=$!
-    defer kill "$pid"
+    defer end "$pid"
     WAIT_SECONDS=300 WAIT_PAUSE=3 wait_until holds_every_pod
     row "$1: seconds until it holds every pod" $((SECONDS - started))
     sleep "$RUN_SECONDS"
     kib=$(awk '$1 == "VmHWM:" { print $2 }' "/proc/$pid/status")
     row "$1: peak memory" "$((kib / 1024)) MiB"
-    kill "$pid"
+    end "$pid"
     wait "$pid"
     assert_between "$kib" 1 $((256 * 1024)) "KiB of memory"
 }
 
 test_the_controller_and_recommend_keep_their_budgets() {
-    local server most total started milliseconds
+    local server most wall user system TIMEFORMAT='%3R %3U %3S'
     python3 tests/bench/history_cluster.py "$SCRATCH/port" &
     defer kill $!
     wait_until test -s "$SCRATCH/port"
@@ -48,15 +52,15 @@ test_the_controller_and_recommend_keep_their_budgets() {
     run_controller 'First start'
     get "$server/fill"
     run_controller Restart
-    read -r most total < <(get "$server/writes")
-    row 'Writes in the busiest second, and in all' "$most, $total"
+    most=$(get "$server/writes")
+    row 'Writes a second, in the busiest five seconds' "$most"
 
-    started=$(date +%s%3N)
-    assert_equal "$("$PLIMSOLL" recommend -A | wc -l)" 10001 rows
-    milliseconds=$(($(date +%s%3N) - started))
-    row 'recommend -A' "$milliseconds ms"
+    { time "$PLIMSOLL" recommend -A >"$SCRATCH/rows"; } 2>"$SCRATCH/time"
+    read -r wall user system <"$SCRATCH/time"
+    row 'recommend -A' "$wall s ($user s user, $system s system)"
+    assert_equal "$(wc -l <"$SCRATCH/rows")" 10001 rows
     assert_between "$most" 1 20 'writes in a second'
-    assert_between "$milliseconds" 0 5000 'milliseconds to recommend'
+    assert_between $((10#${wall/./})) 0 5000 'milliseconds to recommend'
 }
 
 run_cases test_the_controller_and_recommend_keep_their_budgets

@@ -213,9 +213,10 @@ void pl_historian_flush(struct pl_historian *historian)
     struct event_base *base = pl_kube_base(historian->kube);
     struct timeval second = pl_timeval(PL_SECOND);
 
-    for (int round = 0; round < FLUSH_ROUNDS; round++)
-        if (write_due(historian, PL_HISTORY_WRITES_PER_ROUND, true) == 0 ||
-            event_base_loopexit(base, &second) < 0 || event_base_dispatch(base) < 0)
+    /* Each pause lets the writes before it finish, and keeps to the pace of the rounds. */
+    for (int round = 0; event_base_loopexit(base, &second) == 0 && event_base_dispatch(base) >= 0;
+         round++)
+        if (round == FLUSH_ROUNDS || write_due(historian, PL_HISTORY_WRITES_PER_ROUND, true) == 0)
             return;
 }
 

@@ -37,8 +37,6 @@ static void search_free(struct pl_owner_search *search)
 
 static void finish(struct pl_owner_search *search)
 {
-    DL_DELETE(search->owners->running, search);
-    search->owners->running_count--;
     search->found(&search->top, search->context);
     search_free(search);
 }
@@ -64,8 +62,11 @@ static bool step(struct pl_owner_search *search);
 static void go_on(struct pl_owner_search *search, bool has_more)
 {
     struct pl_owners *owners = search->owners;
-    if (!has_more || !step(search))
-        finish(search);
+    if (has_more && step(search))
+        return;
+    DL_DELETE(owners->running, search);
+    owners->running_count--;
+    finish(search);
     pl_owners_start(owners);
 }
 
@@ -126,10 +127,12 @@ void pl_owners_start(struct pl_owners *owners)
     while (owners->waiting && owners->running_count < MAX_RUNNING) {
         struct pl_owner_search *search = owners->waiting;
         DL_DELETE(owners->waiting, search);
+        if (!step(search)) {
+            finish(search);
+            continue;
+        }
         DL_APPEND(owners->running, search);
         owners->running_count++;
-        if (!step(search))
-            finish(search);
     }
 }
 

@@ -72,8 +72,13 @@ static int restart(struct pl_history **history)
 {
     PL_AUTO(pl_json_freep) pl_json *object = NULL;
     int r = store(*history, &object);
-    pl_history_free(PL_MOVE(*history));
-    return r ?: pl_history_from_json(object, history, NULL);
+    struct pl_history *stored = NULL;
+    r = r ?: pl_history_from_json(object, &stored, NULL);
+    if (!stored)
+        return r;
+    pl_history_free(*history);
+    *history = stored;
+    return 0;
 }
 
 static void names_workloads(void **state)
