@@ -80,6 +80,7 @@ test_alerts_dashboard_and_docs_name_what_is_served() {
     local name query
     kubectl patch csinode "$NODE" --type merge --patch \
         '{"spec": {"drivers": [{"name": "disk.example.com", "nodeID": "n", "allocatable": {"count": 4}}]}}'
+    label_namespace plimsoll.dev/on-limit=refuse
     start_prometheus
     create_builder builder
 
