@@ -2,6 +2,7 @@
 # The real kube-scheduler's pods a second, with and without the extender, on made-up nodes. Each run
 # starts a scheduler on a queue of pending pods, and times the binds that follow a warm-up. The nodes'
 # free space differs, every pod fits every node, and all nodes are filtered, as the chart sets it.
+# A run waits for an idle machine, and is repeated if programs outside the lab disturb it.
 # The arguments name the comparisons to make, from those at the end; none means all.
 . "$(dirname "$0")/cluster.sh"
 use_lab
@@ -9,6 +10,7 @@ use_lab
 
 readonly NODES=${NODES:-1000} PODS=${PODS:-350} PAIRS=${PAIRS:-3}
 readonly WARM_UP=50 METRICS_PORT=10359 SAMPLES=/run/lab/samples
+run_count=0
 readonly API=https://10.96.0.1 REPORTS=/apis/plimsoll.dev/v1alpha1/nodestoragereports
 
 # Sends each {method, path, type, body} on standard input, several at a time.
@@ -56,6 +58,24 @@ cpu_ms() {
     awk -v hertz="$(getconf CLK_TCK)" '{ print ($14 + $15) * 1000 / hertz }' "/proc/$1/stat"
 }
 
+# Clock ticks of CPU time: all that the machine has had, and what went to programs outside the lab.
+machine_ticks() {
+    { cat /proc/stat /proc/[0-9]*/stat 2>/dev/null || true; } | awk '
+        $1 == "cpu" { for (i = 2; i <= 9; i++) all += $i; busy = all - $5 - $6 }
+        $1 ~ /^[0-9]+$/ { sub(/.*\) /, ""); ours += $12 + $13 + $14 + $15 }
+        END { print all, busy - ours }'
+}
+
+# undisturbed_since TICKS: as machine_ticks printed them.
+undisturbed_since() {
+    awk '{ exit ($4 - $2) > 0.05 * ($3 - $1) }' <<<"$1 $(machine_ticks)"
+}
+
+machine_is_idle() {
+    local ticks
+    ticks=$(machine_ticks) && sleep 1 && undisturbed_since "$ticks"
+}
+
 # The mean wall time of NodeResourcesFit's filter on one node, by the scheduler's own timer.
 upstream_filter_ns() {
     curl --silent --show-error --fail --cacert "$PKI/ca.crt" --connect-to "::127.0.0.1:$METRICS_PORT" \
@@ -65,14 +85,16 @@ upstream_filter_ns() {
 }
 
 # run_scheduler NAME JQ_FILTER SERIES [SERVICE...]: adds to SERIES.rate, and to SERIES.cpu and
-# SERIES.SERVICE the milliseconds of CPU that the scheduler and each service took for a pod.
+# SERIES.SERVICE the milliseconds of CPU that the scheduler and each service took for a pod. A run
+# that was disturbed adds nothing.
 run_scheduler() {
-    local name=$1 series=$3 part bound
+    local name=$1 series=$3 part bound ticks
     local -A pids=() before=()
     pod_json "$name" true ".spec.schedulerName = \"$name\" | .spec.tolerations = [{operator: \"Exists\"}]
         | range($PODS) as \$i | .metadata.name += \"-\(\$i)\" | main.resources.requests.cpu = \"100m\"
         | if \$i % ${ONE_IN:-1} == 0 then main.resources.requests[\"ephemeral-storage\"] = \"1Gi\" else . end
         | {path: \"/api/v1/namespaces/default/pods\", body: .}" | send_all
+    WAIT_SECONDS=1800 wait_until machine_is_idle
     start_scheduler "$name" "$2" -v 2 --logging-format json \
         --bind-address 127.0.0.1 --secure-port "$METRICS_PORT" --authorization-always-allow-paths /metrics \
         --tls-cert-file "$PKI/apiserver.crt" --tls-private-key-file "$PKI/apiserver.key"
@@ -81,17 +103,26 @@ run_scheduler() {
         pids[$part]=$(lab pid "$part")
     done
 
-    bound=$(await_binds "$name" 1)
+    bound=$(await_binds "$name" 1) ticks=$(machine_ticks)
     for part in "${!pids[@]}"; do
         before[$part]=$(cpu_ms "${pids[$part]}")
     done
     await_binds "$name" "$PODS" >/dev/null
+    undisturbed_since "$ticks" || { lab stop "$name" && return; }
     for part in "${!pids[@]}"; do
         jq -n "($(cpu_ms "${pids[$part]}") - ${before[$part]}) / ($PODS - $bound)" >>"$series.$part"
     done
     upstream_filter_ns >>"$series.filter"
     lab stop "$name"
     binds "$name" | jq -s "map(.ts / 1000) | sort[$WARM_UP:] | (length - 1) / (max - min)" >>"$series.rate"
+}
+
+# sample SERIES COUNT JQ_FILTER [SERVICE...]: runs schedulers until the series has that many rates.
+sample() {
+    touch "$1.rate"
+    while (($(wc -l <"$1.rate") < $2)); do
+        run_scheduler "run-$((++run_count))" "$3" "$1" "${@:4}"
+    done
 }
 
 # compare NAME TITLE JQ_FILTER: both schedulers get the filter. The order alternates. One pod in
@@ -103,12 +134,12 @@ compare() {
     for ((pair = 0; pair < PAIRS; pair++)); do
         for side in $( ((pair % 2)) && echo extended stock || echo stock extended); do
             if [[ $side == stock ]]; then
-                run_scheduler "$1-stock-$pair" "$3" "$stock"
+                sample "$stock" $((pair + 1)) "$3"
                 continue
             fi
             start_extender --shortlist "${SHORTLIST:-100}"
             wait_until extender_is_ready
-            run_scheduler "$1-extended-$pair" "$3 | .extenders = extenders" "$extended" extender
+            sample "$extended" $((pair + 1)) "$3 | .extenders = extenders" extender
             lab stop extender
         done
     done
