@@ -2,7 +2,11 @@
  * a ceiling, and is charged by evidence. */
 #pragma once
 
+#include "base/clock.h"
 #include "fit/cluster.h"
+
+/* A workload that has been watched for this long is charged by its peak alone. */
+#define PL_FIT_KNOWN_AFTER_NS (10 * PL_MINUTE)
 
 /* What is known of how much a pod writes to its emptyDirs. Zeroed, nothing is. */
 struct pl_fit_evidence {

@@ -22,6 +22,7 @@ struct pl_fit_cluster {
     struct pl_table attachments;  /* by name */
     struct pl_table residents;    /* by UID */
     struct pl_table ledger;       /* the residents that have a deadline: see fit/ledger.h */
+    struct pl_table histories;    /* by UID: see fit/history.h */
     struct pl_table capacities;   /* by UID: see fit/capacity.h */
     struct pl_table provisions;   /* by claim */
     uint64_t capacity_changed_at; /* the version in which either last changed */
@@ -47,6 +48,7 @@ enum pl_fit_topic {
     PL_FIT_ABOUT_VOLUMES,
     PL_FIT_ABOUT_CAPACITY,
     PL_FIT_ABOUT_REPORTS, /* which the API may not serve */
+    PL_FIT_ABOUT_HISTORY, /* which it may not serve, or not show us */
 };
 
 struct pl_fit_kind {
@@ -58,7 +60,7 @@ struct pl_fit_kind {
     void (*remove)(struct pl_fit_cluster *cluster, const struct pl_fit_key *key);
 };
 
-#define PL_FIT_KIND_COUNT 10
+#define PL_FIT_KIND_COUNT 11
 extern const struct pl_fit_kind pl_fit_kinds[PL_FIT_KIND_COUNT];
 
 /* NULL for a kind that has no bearing on fit. */

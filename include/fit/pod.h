@@ -39,7 +39,7 @@ struct pl_fit_pod {
     int64_t scratch_bytes; /* its disk emptyDirs' sizeLimits, or the old resource of that name */
     int64_t overlay_bytes;
     int64_t ceiling_bytes; /* the part of its sizeLimits that it does not request */
-    char *workload;        /* of a pod with a ceiling: see pl_pod_workload() */
+    char *workload;        /* of a pod with a ceiling: "namespace/Kind/name" */
     int64_t started_ns;    /* of a pod with a ceiling: when it came to its node, or 0 */
     struct pl_fit_mount *mounts;
     size_t mount_count;

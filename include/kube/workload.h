@@ -33,6 +33,3 @@ char *pl_workload_path(const struct pl_workload *workload, const char *namespace
 void pl_workload_add_json(struct pl_json_builder *json, const struct pl_workload *workload);
 void pl_workload_read(struct pl_json_reader *reader, const pl_json *object,
                       struct pl_workload *workload);
-
-/* pl_workload_of_pod() as "namespace/Kind/name". NULL if the pod has no controller. */
-int pl_pod_workload(const pl_json *pod, char **ret);

@@ -13,7 +13,7 @@ enum pl_attachment {
 };
 
 /* Where the node or its Node object shows the volume. */
-enum pl_sighting {
+enum pl_volume_sighting {
     PL_SEEN_STAGED = 1 << 0,
     PL_SEEN_PUBLISHED = 1 << 1,
     PL_SEEN_IN_USE = 1 << 2,   /* status.volumesInUse */

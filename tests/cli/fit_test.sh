@@ -87,7 +87,7 @@ test_sums_claims_and_heeds_a_failed_attach() {
 test_names_a_claim_that_will_never_bind() {
     try nodename node
     assert_status 1
-    assert_contains "$stdout" 'Claim never holds the pod back: it waits for a scheduler'
+    assert_contains "$stdout" 'Claim "never" holds the pod back: it waits for a scheduler'
 
     sed '/nodeName/d; s|{name: never}|{name: never, annotations: {volume.kubernetes.io/selected-node: gone}}|' \
         tests/cli/fit/nodename.yaml >"$SCRATCH/pinned.yaml"

@@ -92,7 +92,7 @@ test_names_claims_that_hold_their_pods_back() {
     capture "$PLIMSOLL" fit --pod <(kubectl get pod/large -o yaml) -o json
     assert_json "$stdout" '[.stuckClaims[] | .name, .cause] == ["cramped", "noFit"]'
     capture "$PLIMSOLL" explain direct
-    assert_contains "$stdout" 'Claim unseen holds the pod back: it waits for a scheduler'
+    assert_contains "$stdout" 'Claim "unseen" holds the pod back: it waits for a scheduler'
     capture "$PLIMSOLL" explain large -o json
     assert_json "$stdout" '[.stuckClaims[] | .name, .cause] == ["cramped", "noFit"]'
 }

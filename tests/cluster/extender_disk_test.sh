@@ -34,7 +34,14 @@ test_a_pod_waits_until_the_disk_has_room() {
     wait_for_phase ours Running
 }
 
-# The time is set back, in place of ten minutes' wait. The kubelet would put it right again.
+# age_pod NAME: its time is set back, in place of ten minutes' wait. The kubelet would put it right.
+age_pod() {
+    lab stop kubelet
+    defer lab start kubelet
+    kubectl patch "pod/$1" --subresource status --type merge \
+        --patch "$(jq -n '.status.startTime = (now - 600 | todate)')"
+}
+
 test_an_idle_size_limit_does_not_close_the_node() {
     local anywhere='del(.spec.nodeSelector)' uid
     submit idle default-scheduler "$anywhere"' | scratch("20Gi")
@@ -49,10 +56,43 @@ test_an_idle_size_limit_does_not_close_the_node() {
 
     submit large plimsoll "$anywhere"' | scratch("1Gi")'
     wait_for_refusal large 'too little disk headroom'
-    lab stop kubelet
-    defer lab start kubelet
-    kubectl patch pod/idle --subresource status --type merge \
-        --patch "$(jq -n '.status.startTime = (now - 600 | todate)')"
+    age_pod idle
+    wait_for_node_of large "$NODE"
+}
+
+# headroom_for_fit: in MiB, as `fit` works it out.
+headroom_for_fit() {
+    waiting_pod_json probe none "$ON_THE_NODE" | "$PLIMSOLL" fit -f - -o json |
+        jq ".nodes[0].disks[0].headroomBytes / $MiB | floor"
+}
+
+# A pod of the workload once wrote 1Gi and is gone. Its successor has been idle for ten minutes.
+test_a_workload_is_charged_for_what_an_earlier_pod_wrote() {
+    local member='del(.spec.nodeSelector) | scratch("2Gi") | .metadata.labels["plimsoll.dev/workload"] = "batch"
+        | main.volumeMounts = [{name: "scratch", mountPath: "/s"}]' free
+    submit first default-scheduler "$member"' | main.command[2] = "fallocate -l 1G /s/file; sleep 3600"'
+    wait_for_field workloadstoragehistories "any(.items[]; .status.peakBytes >= $GiB)" true
+    kubectl delete pod first
+    submit second default-scheduler "$member"
+    wait_for_field "nodestoragereport/$NODE" \
+        "(.status.includedPods | index(\"$(field pod/second .metadata.uid)\")) and
+         all(.status.emptyDirPeaks[]?; .peakBytes < $GiB) and .status.filesystems[0].podBytes < $GiB" true
+    wait_for_phase second Running
+    age_pod second
+
+    free=$(($(headroom) / MiB))
+    assert_between "$(headroom_for_fit)" $((free - 1280 - 100)) $((free - 1280 + 100))
+    submit large plimsoll "del(.spec.nodeSelector) | scratch(\"$((free - 600))Mi\")"
+    wait_for_refusal large 'too little disk headroom'
+    submit medium plimsoll "del(.spec.nodeSelector) | scratch(\"$((free - 1600))Mi\")"
+    wait_for_node_of medium "$NODE"
+    remove_pods medium
+    holds_for 6 prints null field pod/large .spec.nodeName
+
+    # The agent still reports the first pod, and the controller would write its peak again.
+    kubectl scale --namespace plimsoll deployment/plimsoll-controller --replicas 0
+    kubectl delete pods --namespace plimsoll --selector app.kubernetes.io/component=controller --force
+    kubectl delete workloadstoragehistories --all
     wait_for_node_of large "$NODE"
 }
 
@@ -60,4 +100,5 @@ lab install
 start_extender
 start_scheduler plimsoll '.extenders = extenders'
 wait_until extender_is_ready
-run_cases test_a_pod_waits_until_the_disk_has_room test_an_idle_size_limit_does_not_close_the_node
+run_cases test_a_pod_waits_until_the_disk_has_room test_an_idle_size_limit_does_not_close_the_node \
+    test_a_workload_is_charged_for_what_an_earlier_pod_wrote

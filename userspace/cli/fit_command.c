@@ -177,10 +177,10 @@ static int read_saved_cluster(struct fit *fit)
         return r;
     r = pl_fit_documents_load(documents, &fit->cluster, &fit->error);
     if (r == 0 && !has_nodes(&fit->cluster))
-        r = pl_fail(
-            &fit->error, -EINVAL,
-            "holds no Node; save one with: kubectl get -A -o yaml nodes,pods,pvc,pv,sc,"
-            "csinodes,csidrivers,csistoragecapacities,volumeattachments,nodestoragereports");
+        r = pl_fail(&fit->error, -EINVAL,
+                    "holds no Node; save one with: kubectl get -A -o yaml nodes,pods,pvc,pv,sc,"
+                    "csinodes,csidrivers,csistoragecapacities,volumeattachments,nodestoragereports,"
+                    "workloadstoragehistories");
     if (r < 0)
         return pl_fit_file_fail(fit->cluster_path, r, &fit->error);
 
@@ -199,7 +199,7 @@ static int read_live_cluster(struct fit *fit)
     if (fit->manifest.pod.mount_count > 0)
         topics |= 1U << PL_FIT_ABOUT_VOLUMES | 1U << PL_FIT_ABOUT_CAPACITY;
     if (fit->policy.layers != PL_FIT_UPSTREAM_ONLY)
-        topics |= 1U << PL_FIT_ABOUT_REPORTS;
+        topics |= 1U << PL_FIT_ABOUT_REPORTS | 1U << PL_FIT_ABOUT_HISTORY;
     return pl_fit_read_live(fit->kube, topics, &fit->cluster, &fit->error);
 }
 

@@ -63,6 +63,11 @@ int pl_fit_read_kind(struct pl_kube *kube, const struct pl_fit_kind *kind,
         pl_warn("this cluster has no %s resource; is Plimsoll installed?", kind->name);
         return 0;
     }
+    if ((r == -ENOENT || r == -EACCES) && kind->topic == PL_FIT_ABOUT_HISTORY) {
+        if (r == -EACCES)
+            pl_warn("charging sizeLimits without the workloads' history: %s", error->text);
+        return 0;
+    }
     if (r == -EACCES && kind->topic == PL_FIT_ABOUT_CAPACITY) {
         pl_warn("not checking the size of claims: %s", error->text);
         cluster->capacity_is_unknown = true;

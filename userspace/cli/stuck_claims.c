@@ -112,7 +112,7 @@ int pl_print_stuck_claims(const struct pl_fit_stuck_claims *stuck)
         PL_AUTO(pl_freep) char *message = pl_text_printable(stuck->items[i].message);
         if (!name || !message)
             return -ENOMEM;
-        printf("Claim %s holds the pod back: %s.\n", name, message);
+        printf("Claim \"%s\" holds the pod back: %s.\n", name, message);
     }
     return 0;
 }

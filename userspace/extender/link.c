@@ -64,10 +64,13 @@ static void on_removed(const struct pl_object_key *key, void *context)
     pl_waiters_remove(&feed->extender->waiters, key->uid);
 }
 
-/* Without the CRD there are no reports, which the policy for missing reports covers. */
+/* Without the CRD there are no reports, which the policy for missing reports covers. Without
+ * histories, the running pods are all the evidence. */
 static void on_failed(int error, void *context)
 {
     struct feed *feed = context;
+    feed->not_served |=
+        (error == -ENOENT || error == -EACCES) && feed->kind->topic == PL_FIT_ABOUT_HISTORY;
     feed->not_served |= error == -ENOENT && feed->kind->topic == PL_FIT_ABOUT_REPORTS;
 }
 
@@ -164,7 +167,8 @@ static int start(struct pl_link *link)
         *feed = (struct feed){ .extender = link->extender, .kind = &pl_fit_kinds[i] };
         struct pl_watch_spec spec = {
             .path = feed->kind->path,
-            .is_custom = feed->kind->topic == PL_FIT_ABOUT_REPORTS,
+            .is_custom = feed->kind->topic == PL_FIT_ABOUT_REPORTS ||
+                         feed->kind->topic == PL_FIT_ABOUT_HISTORY,
             .changed = on_changed,
             .removed = on_removed,
             .failed = on_failed,

@@ -1,12 +1,11 @@
 #include "fit/ceiling.h"
 
-#include "base/clock.h"
 #include "base/number.h"
+#include "fit/history.h"
 #include "fit/totals.h"
 
 /* A new pod has had no time to write, whatever its siblings have done. */
 #define NEW_FOR_NS PL_MINUTE
-#define KNOWN_AFTER_NS (10 * PL_MINUTE)
 /* A peak may be passed by a quarter. */
 #define MARGIN_DIVISOR 4
 /* The part of a node's room that ceilings which it cannot honour anyway leave to small pods. */
@@ -19,9 +18,10 @@ int64_t pl_fit_expected_bytes(int64_t size_limit_bytes, struct pl_fit_evidence e
     int64_t shown_bytes =
         pl_min(size_limit_bytes,
                pl_add_saturating(evidence.peak_bytes, evidence.peak_bytes / MARGIN_DIVISOR));
-    int64_t doubt_ns = pl_max(0, KNOWN_AFTER_NS - pl_max(evidence.age_ns, evidence.observed_ns));
+    int64_t doubt_ns =
+        pl_max(0, PL_FIT_KNOWN_AFTER_NS - pl_max(evidence.age_ns, evidence.observed_ns));
     return shown_bytes + (int64_t)((pl_amount)(size_limit_bytes - shown_bytes) * doubt_ns /
-                                   (KNOWN_AFTER_NS - NEW_FOR_NS));
+                                   (PL_FIT_KNOWN_AFTER_NS - NEW_FOR_NS));
 }
 
 /* ---- Gathering evidence ---- */
@@ -69,7 +69,17 @@ static int add_to_workload(struct review *review, struct pl_fit_resident *reside
     return 0;
 }
 
-/* All that is known of a pod. Any other source about its workload is one more merge(). */
+static void add_history(void *value, void *context)
+{
+    const struct pl_fit_history *history = value;
+    struct review *review = context;
+    for (size_t i = 0; i < history->workload_count; i++) {
+        struct pl_fit_evidence *workload = pl_table_get(&review->workloads, history->workloads[i]);
+        if (workload)
+            merge(workload, &history->evidence);
+    }
+}
+
 static struct pl_fit_evidence evidence_for(const struct review *review,
                                            const struct pl_fit_resident *resident)
 {
@@ -107,7 +117,9 @@ static int for_each_ceiling(struct review *review,
 int pl_fit_ceilings_review(struct pl_fit_cluster *cluster, int64_t now_ns)
 {
     struct review review = { .cluster = cluster, .now_ns = now_ns };
-    int r = for_each_ceiling(&review, add_to_workload) ?: for_each_ceiling(&review, weigh);
+    int r = for_each_ceiling(&review, add_to_workload);
+    pl_table_visit(&cluster->histories, add_history, &review);
+    r = r ?: for_each_ceiling(&review, weigh);
     pl_table_clear(&review.workloads, free);
     return r;
 }

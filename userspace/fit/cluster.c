@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "fit/capacity.h"
 #include "fit/ceiling.h"
+#include "fit/history.h"
 #include "fit/slots.h"
 #include "fit/totals.h"
 
@@ -45,6 +46,7 @@ void pl_fit_cluster_done(struct pl_fit_cluster *cluster)
     pl_table_clear(&cluster->residents, resident_free);
     pl_table_clear(&cluster->attachments, pl_fit_attachment_free);
     pl_table_clear(&cluster->nodes, node_free);
+    pl_table_clear(&cluster->histories, pl_fit_history_free);
     pl_fit_capacity_done(cluster);
     pl_fit_catalog_done(&cluster->catalog);
     pl_table_clear(&cluster->names, free);

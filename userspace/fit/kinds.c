@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "fit/capacity.h"
+#include "fit/history.h"
 #include "fit/slots.h"
+#include "history/history.h"
 #include "report/volume.h"
 
 static struct pl_fit_node *edit_known_node(struct pl_fit_cluster *cluster, const char *name)
@@ -264,6 +266,8 @@ const struct pl_fit_kind pl_fit_kinds[PL_FIT_KIND_COUNT] = {
     { "CSIStorageCapacity", STORAGE "csistoragecapacities", PL_FIT_ABOUT_CAPACITY,
       pl_fit_capacity_put, pl_fit_capacity_remove },
     { PL_REPORT_KIND, PL_REPORTS_PATH, PL_FIT_ABOUT_REPORTS, put_report, remove_report },
+    { PL_HISTORY_KIND, PL_HISTORIES_PATH, PL_FIT_ABOUT_HISTORY, pl_fit_history_put,
+      pl_fit_history_remove },
 };
 
 const struct pl_fit_kind *pl_fit_kind_named(const char *name)

@@ -205,7 +205,11 @@ static int read_ceiling(const struct decoder *decoder)
         return 0;
     if (pl_time_parse(start_time(decoder->object), &pod->started_ns) < 0)
         pod->started_ns = 0;
-    return pl_pod_workload(decoder->object, &pod->workload);
+    PL_AUTO(pl_workload_done) struct pl_workload workload = { 0 };
+    if (pl_workload_of_pod(decoder->object, &workload) == 0)
+        pod->workload = pl_text_format("%s/%s/%s", pl_fit_namespace(decoder->object), workload.kind,
+                                       workload.name);
+    return pod->workload ? 0 : -ENOMEM;
 }
 
 int pl_fit_pod_from_json(struct pl_table *names, const pl_json *object, enum pl_fit_view view,

@@ -164,18 +164,6 @@ int pl_workload_of_pod(const pl_json *pod, struct pl_workload *workload)
     return r;
 }
 
-int pl_pod_workload(const pl_json *pod, char **ret)
-{
-    PL_AUTO(pl_workload_done) struct pl_workload workload = { 0 };
-    *ret = NULL;
-    if (!pl_controller_reference(pod))
-        return 0;
-    if (pl_workload_of_pod(pod, &workload) == 0)
-        *ret = pl_text_format("%s/%s/%s", pl_json_string_or(pod, "metadata.namespace", "default"),
-                              workload.kind, workload.name);
-    return *ret ? 0 : -ENOMEM;
-}
-
 char *pl_api_version_path(const char *api_version)
 {
     const char *slash = strchr(api_version, '/');

@@ -270,7 +270,7 @@ static int commit_sightings(struct pl_volumes *volumes, unsigned source, int res
 }
 
 static int sight(struct pl_volumes *volumes, const char *driver, const char *handle,
-                 const char *persistent_volume, enum pl_sighting sighting)
+                 const char *persistent_volume, enum pl_volume_sighting sighting)
 {
     struct volume *volume = find_or_add(volumes, driver, handle);
     if (!volume)
@@ -293,7 +293,8 @@ int pl_volumes_set_mounts(struct pl_volumes *volumes, const struct pl_csi_mounts
 }
 
 /* "kubernetes.io/csi/DRIVER^HANDLE", where the handle may hold anything. */
-static int sight_name(struct pl_volumes *volumes, const char *name, enum pl_sighting sighting)
+static int sight_name(struct pl_volumes *volumes, const char *name,
+                      enum pl_volume_sighting sighting)
 {
     const char *rest = pl_text_after(name, NODE_VOLUME_PREFIX);
     const char *caret = rest ? strchr(rest, '^') : NULL;

@@ -1,7 +1,6 @@
 #include "fit/ceiling.h"
 
 #include "fixture.h"
-#include "kube/workload.h"
 #include "support/allocation.h"
 
 /* Its age at the epoch is 60 minutes less `minute`. */
@@ -73,6 +72,53 @@ static void a_peak_is_charged_to_the_pod_and_its_workload(void **state)
     assert_headroom(BURSTY DISK_WITH("a", "1000", "includedPods: [x]") IDLE, 1000);
 }
 
+/* Its pods have 2,000 bytes at the most, in layers and all. */
+#define HISTORY(name, workload, scopes, rest)                                                      \
+    OBJECT("WorkloadStorageHistory", name ", namespace: default",                                  \
+           "status: {workload: {apiVersion: v1, " workload "}, peakBytes: 2000, "                  \
+           "firstSeenAt: '1970-01-01T00:01:00Z', lastSeenAt: '1970-01-02T00:00:00Z', "             \
+           "scopes: [{kind: layer, name: main, peakBytes: 1000}, " scopes "], " rest "}")
+#define WEB_HISTORY(scopes, rest)                                                                  \
+    HISTORY("deployment-web", "kind: Deployment, name: web", scopes, rest)
+#define VOLUME(name, peak) "{kind: emptyDir, name: " name ", peakBytes: " peak "}"
+#define RAN(uid, minutes, completed)                                                               \
+    "{name: p, uid: " uid ", peakBytes: 1, startedAt: '1970-01-01T01:00:00Z', "                    \
+    "endedAt: '1970-01-01T01:" minutes ":00Z', completed: " completed "}, "
+#define WEB_SINCE(minute)                                                                          \
+    DISK_WITH("a", "1000", "includedPods: [x]")                                                    \
+    STARTED("a", "x", minute, REPLICA_OF("new"), SCRATCH("900"))
+
+static void the_peak_of_pods_that_are_gone_is_charged(void **state)
+{
+    assert_headroom(WEB_SINCE("00") WEB_HISTORY(VOLUME("v", "300") "," VOLUME("w", "100"), ""),
+                    500);
+    assert_headroom(WEB_SINCE("00") HISTORY("shop-main", "kind: Shop, name: main",
+                                            VOLUME("v", "400"), "owners: [Deployment/web]"),
+                    500);
+    assert_headroom(WEB_SINCE("00") HISTORY("deployment-db", "kind: Deployment, name: db",
+                                            VOLUME("v", "400"), ""),
+                    1000);
+}
+
+static void a_known_workload_is_trusted_after_a_minute(void **state)
+{
+#define SMALL VOLUME("v", "80")
+#define LONG_RUN "pods: [" RAN("a", "10", "false") "]"
+#define TWO_COMPLETED RAN("a", "01", "true") RAN("b", "01", "true")
+    assert_headroom(WEB_SINCE("58"), 200);
+    assert_headroom(WEB_SINCE("58") WEB_HISTORY(SMALL, LONG_RUN), 900);
+    assert_headroom(WEB_SINCE("59") WEB_HISTORY(SMALL, LONG_RUN), 100);
+    assert_headroom(WEB_SINCE("58")
+                        WEB_HISTORY(SMALL, "pods: [" TWO_COMPLETED RAN("c", "01", "true") "]"),
+                    900);
+    assert_headroom(WEB_SINCE("58")
+                        WEB_HISTORY(SMALL, "pods: [" TWO_COMPLETED RAN("c", "01", "false") "]"),
+                    189);
+    assert_headroom(WEB_SINCE("58") WEB_HISTORY(VOLUME("v", "80, atLeast: cutShort"), LONG_RUN),
+                    189);
+    assert_headroom(WEB_SINCE("58") WEB_HISTORY("", LONG_RUN), 200);
+}
+
 static void a_ceiling_that_cannot_be_honoured_closes_no_node(void **state)
 {
 #define OVERCOMMITTED                                                                              \
@@ -102,25 +148,29 @@ static void a_burst_of_any_sizes_overfills_no_node(void **state)
 
 static void names_a_pods_workload(void **state)
 {
+#define PLACED(metadata) OBJECT("Pod", metadata, "spec: {nodeName: a, " SCRATCH("1") "}")
     static const char *const cases[][2] = {
-        { OBJECT("Pod", "p" REPLICA_OF("abc"), ""), "default/Deployment/web" },
-        { OBJECT("Pod", "p" OWNER("ReplicaSet", "web-abc"), ""), "default/ReplicaSet/web-abc" },
-        { OBJECT("Pod", "p, namespace: ci" OWNER("Job", "dump-29012345"), ""), "ci/CronJob/dump" },
-        { OBJECT("Pod", "p" OWNER("Job", "dump-2"), ""), "default/Job/dump-2" },
-        { OBJECT("Pod", "p", ""), "none" },
+        { PLACED("p" REPLICA_OF("abc")), "default/Deployment/web" },
+        { PLACED("p" OWNER("ReplicaSet", "web-abc")), "default/ReplicaSet/web-abc" },
+        { PLACED("p, namespace: ci" OWNER("Job", "dump-29012345")), "ci/CronJob/dump" },
+        { PLACED("p" OWNER("Job", "dump-2")), "default/Job/dump-2" },
+        { PLACED("runner-b4t9q"), "default/Pod/runner-*" },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        PL_AUTO(pl_json_freep) pl_json *pod = parse_yaml(cases[i][0]);
-        PL_AUTO(pl_freep) char *workload = NULL;
-        assert_ok(pl_pod_workload(pod, &workload));
-        assert_string_equal(workload ?: "none", cases[i][1]);
+        PL_AUTO(pl_json_freep) pl_json *object = parse_yaml(cases[i][0]);
+        PL_AUTO(pl_fit_cluster_done) struct pl_fit_cluster cluster = { 0 };
+        PL_AUTO(pl_fit_pod_done) struct pl_fit_pod pod = { 0 };
+        assert_ok(pl_fit_pod_from_json(&cluster.names, object, PL_FIT_STORAGE, &pod, NULL));
+        assert_string_equal(pod.workload, cases[i][1]);
     }
 }
 
 static int ask_about_a_workload(void *context)
 {
     struct outcome outcome;
-    return try_asking(&(struct question){ BURSTY, POD("p", SCRATCH("1")) }, &outcome);
+    return try_asking(
+        &(struct question){ BURSTY WEB_HISTORY(SMALL, "owners: [Job/j]"), POD("p", SCRATCH("1")) },
+        &outcome);
 }
 
 static void survives_failed_allocations(void **state)
@@ -134,6 +184,8 @@ int main(void)
         cmocka_unit_test(expects_less_as_a_pod_ages),
         cmocka_unit_test(an_idle_pod_gives_back_all_but_its_request),
         cmocka_unit_test(a_peak_is_charged_to_the_pod_and_its_workload),
+        cmocka_unit_test(the_peak_of_pods_that_are_gone_is_charged),
+        cmocka_unit_test(a_known_workload_is_trusted_after_a_minute),
         cmocka_unit_test(a_ceiling_that_cannot_be_honoured_closes_no_node),
         cmocka_unit_test(a_burst_of_any_sizes_overfills_no_node),
         cmocka_unit_test(names_a_pods_workload),

@@ -15,7 +15,7 @@ rules:
     resources: [csinodes, csidrivers, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [plimsoll.dev]
-    resources: [nodestoragereports]
+    resources: [nodestoragereports, workloadstoragehistories]
     verbs: [list, watch]
   # An annotation wakes a refused pod when space comes free.
   - apiGroups: [""]
