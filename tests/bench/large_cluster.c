@@ -4,9 +4,11 @@
 
 #include "base/array.h"
 #include "base/number.h"
+#include "history/history.h"
 
 #define PODS_PER_NODE (LARGE_PODS / LARGE_NODES)
 #define VOLUMES_PER_NODE (PODS_PER_NODE / 10)
+#define WORKLOADS (LARGE_PODS / 10)
 #define VOLUMES (LARGE_NODES * VOLUMES_PER_NODE)
 
 /* Pod i is on node i % LARGE_NODES, and has volume i if there is one. */
@@ -16,6 +18,7 @@
     "{\"metadata\":{\"name\":" name ",\"uid\":" UID(uid) ",\"namespace\":\"default\"},"
 #define POD_UID "00000001"
 #define NODE_UID "00000002"
+#define LONG_AGO "\"2020-01-01T00:00:00Z\""
 #define DRIVER "\"ebs.csi.aws.com\""
 
 void large_write_node_name(FILE *out, size_t index)
@@ -50,8 +53,13 @@ static void write_pod_spec(FILE *out, const char *disk, bool with_volume, size_t
 static void write_pod(FILE *out, size_t i)
 {
     fprintf(out,
-            METADATA("\"app-7d4b9c8f5d-%06zu\"", POD_UID) "\"spec\":{\"nodeName\":" NODE_NAME ",",
-            i, i, i % LARGE_NODES);
+            "{\"metadata\":{\"name\":\"app-7d4b9c8f5d-%06zu\",\"uid\":" UID(
+                POD_UID) ",\"namespace\":\"default\","
+                         "\"ownerReferences\":[{\"controller\":true,\"kind\":\"StatefulSet\","
+                         "\"name\":\"app%zu\"}]},"
+                         "\"status\":{\"startTime\":" LONG_AGO "},\"spec\":{\"nodeName\":" NODE_NAME
+                         ",",
+            i, i, i % WORKLOADS, i % LARGE_NODES);
     write_pod_spec(out, "1Gi", i < VOLUMES, i);
 }
 
@@ -112,6 +120,20 @@ static void write_report(FILE *out, size_t i)
     fputs("]}]}}", out);
 }
 
+static void write_history(FILE *out, size_t i)
+{
+    fprintf(
+        out,
+        METADATA(
+            "\"statefulset-app%zu\"",
+            "00000009") "\"status\":{\"workload\":{\"apiVersion\":\"apps/v1\","
+                        "\"kind\":\"StatefulSet\",\"name\":\"app%zu\"},\"firstSeenAt\":" LONG_AGO
+                        ",\"lastSeenAt\":" LONG_AGO
+                        ",\"peakBytes\":%ld,\"scopes\":[{\"kind\":\"emptyDir\",\"name\":\"tmp\","
+                        "\"peakBytes\":%ld}]}}",
+        i, i, i, PL_GIB, PL_GIB);
+}
+
 static const struct collection {
     const char *kind;
     size_t count;
@@ -124,6 +146,7 @@ static const struct collection {
     { "VolumeAttachment", VOLUMES, write_attachment },
     { "CSINode", LARGE_NODES, write_csi_node },
     { PL_REPORT_KIND, LARGE_NODES, write_report },
+    { PL_HISTORY_KIND, WORKLOADS, write_history },
 };
 
 static struct collection collection_of(const struct pl_fit_kind *kind)
