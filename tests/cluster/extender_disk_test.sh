@@ -78,6 +78,9 @@ test_a_workload_is_charged_for_what_an_earlier_pod_wrote() {
         "(.status.includedPods | index(\"$(field pod/second .metadata.uid)\")) and
          all(.status.emptyDirPeaks[]?; .peakBytes < $GiB) and .status.filesystems[0].podBytes < $GiB" true
     wait_for_phase second Running
+    # So that the history stays deleted at the end.
+    kubectl scale --namespace plimsoll deployment/plimsoll-controller --replicas 0
+    wait_for_field pods '.items | length' 0 --namespace plimsoll --selector app.kubernetes.io/component=controller
     age_pod second
 
     free=$(($(headroom) / MiB))
@@ -89,14 +92,11 @@ test_a_workload_is_charged_for_what_an_earlier_pod_wrote() {
     remove_pods medium
     holds_for 6 prints null field pod/large .spec.nodeName
 
-    # The agent still reports the first pod, and the controller would write its peak again.
-    kubectl scale --namespace plimsoll deployment/plimsoll-controller --replicas 0
-    kubectl delete pods --namespace plimsoll --selector app.kubernetes.io/component=controller --force
     kubectl delete workloadstoragehistories --all
     wait_for_node_of large "$NODE"
 }
 
-lab install
+lab install --set history.enabled=true
 start_extender
 start_scheduler plimsoll '.extenders = extenders'
 wait_until extender_is_ready
