@@ -20,7 +20,7 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wconversion -Wno-unused-
 BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=build/bpf/$(BPF_ARCH)/%.o)
 # Each filesystem's probes are an object of their own, with a copy of the code that they share.
 BPF_COMMON := $(filter-out $(addprefix build/bpf/$(BPF_ARCH)/,ext4% xfs%),$(BPF_OBJECTS))
-SKELETONS := build/skeletons/ext4.skel.h build/skeletons/xfs.skel.h
+SKELETONS := build/skeletons/ext4.skel.h build/skeletons/xfs.skel.h build/skeletons/writes.skel.h
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -43,6 +43,12 @@ build/skeletons/%.skel.h: $(BPF_OBJECTS)
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(@D)/$*.o $(BPF_COMMON) $(filter $(<D)/$*%,$^)
 	$(BPFTOOL) gen skeleton $(@D)/$*.o name pl_$*_bpf >$@
+
+# The probes that find growers share nothing with the meter's.
+build/skeletons/writes.skel.h: build/bpf/$(BPF_ARCH)/disk/writes.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen object $(@D)/writes.o $<
+	$(BPFTOOL) gen skeleton $(@D)/writes.o name pl_writes_bpf >$@
 
 clean:
 	rm -rf build

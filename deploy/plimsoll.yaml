@@ -191,18 +191,50 @@ spec:
                         type: integer
                         format: int64
                         description: >-
-                          availableBytes less evictionThreshold.bytes and promisedBytes. May be
-                          negative.
+                          availableBytes and split.unusedImages, less evictionThreshold.bytes and
+                          promisedBytes. May be negative.
                       headroomInodes:
                         type: integer
                         format: int64
-                        description: inodesFree less evictionThreshold.inodes.
+                        description: inodesFree and unusedImageInodes, less evictionThreshold.inodes.
                       growthBytesPerSecond:
                         type: integer
                         format: int64
                         description: >-
                           How fast used space grows, averaged over about ten seconds. Negative when
                           it shrinks.
+                      split:
+                        type: object
+                        description: What holds it, in bytes. The parts add up to what df shows as used.
+                        properties:
+                          runningPods:
+                            type: integer
+                            format: int64
+                            description: Their volumes, writable layers and logs, without deleted files.
+                          finishedPods:
+                            type: integer
+                            format: int64
+                            description: Their writable layers and logs.
+                          imagesInUse:
+                            type: integer
+                            format: int64
+                            description: Images that the kubelet would keep. Absent if the image store is not known.
+                          unusedImages:
+                            type: integer
+                            format: int64
+                            description: What the kubelet can free by deleting images. Absent likewise.
+                          deletedOpen:
+                            type: integer
+                            format: int64
+                            description: Files that are deleted but still open, in pods or outside.
+                          rest:
+                            type: integer
+                            format: int64
+                            description: All else, such as the system and hostPaths.
+                      unusedImageInodes:
+                        type: integer
+                        format: int64
+                        description: The inodes of split.unusedImages, if there are any.
                 includedPods:
                   type: array
                   description: >-
@@ -457,7 +489,7 @@ spec:
                         description: The message given to the pod.
                       outcome:
                         type: string
-                        description: One of evicted, deleted and observed.
+                        description: One of evicted, deleted, observed and evictedByKubelet.
                       fenced:
                         type: boolean
                         description: Whether the kernel had already killed the writer.
@@ -530,6 +562,51 @@ spec:
                             enforced:
                               type: boolean
                               description: Whether it counted towards the limit.
+                      outsideBytes:
+                        type: integer
+                        format: int64
+                        description: What the pod had lately added through hostPaths and local volumes.
+                      filledBy:
+                        type: array
+                        description: If the kubelet evicted for lack of disk, who had lately added the most.
+                        items:
+                          type: object
+                          properties:
+                            kind:
+                              type: string
+                              description: One of pod, unit and process.
+                            namespace:
+                              type: string
+                              description: A pod's namespace.
+                            name:
+                              type: string
+                              description: The name of the pod, the systemd unit or the command.
+                            device:
+                              type: string
+                              description: The filesystem's device.
+                            growthBytesPerSecond:
+                              type: integer
+                              format: int64
+                              description: Its pace at the time.
+                            grownBytes:
+                              type: integer
+                              format: int64
+                              description: What it had added in ten minutes.
+                            outsideBytes:
+                              type: integer
+                              format: int64
+                              description: The share of that outside pods' own storage.
+                            writer:
+                              type: object
+                              description: The last process to write there.
+                              properties:
+                                pid:
+                                  type: integer
+                                  format: int64
+                                  description: Its ID on the node, or 0.
+                                name:
+                                  type: string
+                                  description: Its command name.
                       largestFiles:
                         type: array
                         description: >-
@@ -898,9 +975,10 @@ metadata:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/component: viewer
 rules:
-  # The API server has no such resource. The agents ask whether a ticket's account may get it.
+  # The API server has no such resources. The agents ask whether a ticket's account may get them.
+  # Only a ClusterRoleBinding can grant the second.
   - apiGroups: [plimsoll.dev]
-    resources: [podfiles]
+    resources: [podfiles, nodefiles]
     verbs: [get]
 ---
 # Source: plimsoll/templates/viewer-rbac.yaml

@@ -3,6 +3,7 @@
 
 #include "agent/summaries.h"
 #include "agent/taint_expiry.h"
+#include "disk/monitor.h"
 #include "evict/evictor.h"
 #include "node/kubelet.h"
 #include "pods/tracker.h"
@@ -16,6 +17,7 @@ struct pl_agent_options {
     struct pl_evictor_options eviction;
     struct pl_reporter_settings reporter;
     struct pl_server_settings server;
+    struct pl_writes *writes; /* NULL if growth outside pods is not to be named */
 };
 
 struct pl_agent {
@@ -26,6 +28,7 @@ struct pl_agent {
     struct pl_taint_expiry *taint_expiry;
     struct pl_evictor evictor;
     struct pl_tracker *tracker;
+    struct pl_disk_monitor disks;
     struct pl_server *server;
     struct event *meter_event;
     struct event *discovery_event;

@@ -17,6 +17,12 @@ enum pl_outcome {
     PL_OUTCOME_COUNT,
 };
 
+/* The outcome of a record that tells of the kubelet's own eviction. */
+#define PL_OUTCOME_BY_KUBELET "evictedByKubelet"
+/* Such a record's list of who filled the disk. It names other tenants, so the pod's Event lacks it.
+ */
+#define PL_RECORD_GROWERS "filledBy"
+
 /* "evicted", "deleted" or "observed". */
 const char *pl_outcome_name(enum pl_outcome outcome);
 
@@ -38,6 +44,7 @@ struct pl_snapshot {
     int64_t used;  /* in the limit's unit */
     int64_t total_bytes;
     int64_t unlinked_bytes;
+    int64_t outside_bytes; /* lately added through hostPaths and local volumes */
     int64_t inodes;
     bool fenced;
     int64_t call_bytes;          /* of `used`, what one call asked for and never got */

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "api/grower.h"
 #include "api/record.h"
 #include "kube/client.h"
 #include "meter/meter.h"
@@ -48,8 +49,9 @@ struct pl_view_pod {
      * namespace or budgets are not known yet). */
     const char *mode;
     const char *mode_reason;
-    const char *blocker;        /* what defers its eviction up to the ceiling, or NULL */
-    const char *state;          /* "ok", "warning", "refusing", "deferred", "over" or "evicting" */
+    const char *blocker; /* what defers its eviction up to the ceiling, or NULL */
+    const char
+        *state; /* "ok", "warning", "refusing", "deferred", "over", "evicting" or "finished" */
     const char *refusal_errno;  /* "EDQUOT" or "ENOSPC"; NULL unless it asks for refusals */
     const char *why_no_refusal; /* if it asks in vain */
     int64_t refusals;
@@ -63,6 +65,9 @@ struct pl_view_pod {
     int64_t inodes;
     int64_t limit_bytes; /* PL_UNLIMITED without one */
     int64_t growth_bytes_per_second;
+    int64_t
+        outside_bytes; /* lately added through hostPaths and local volumes; no limit counts it */
+    int64_t outside_growth_bytes_per_second;
 
     struct pl_view_limit *limits; /* in the order in which they are checked */
     size_t limit_count;
@@ -74,6 +79,7 @@ struct pl_view_pod {
 
 struct pl_eviction_counters {
     int64_t evictions_total[PL_CAUSE_COUNT][PL_OUTCOME_COUNT];
+    int64_t kubelet_evictions_total;
     int64_t fence_kills_total; /* pods whose fence fired */
     int64_t spared_total;      /* evictions called off by the second decision */
     int64_t warnings_total;
@@ -94,6 +100,12 @@ struct pl_view {
     const struct pl_report *report; /* filesystems, CSI slots and eviction records; may be NULL */
     struct pl_view_pod *pods;       /* those that have not ended */
     size_t pod_count;
+    struct pl_view_pod *finished_pods; /* those that have, and still hold space */
+    size_t finished_pod_count;
+    struct pl_view_grower *growers; /* disk by disk, the fastest first */
+    size_t grower_count;
+    const char *growers_problem; /* why growth outside pods' own scopes is not named, or NULL */
+    const char *images_problem;  /* why images and finished pods are not measured, or NULL */
 };
 
 void pl_view_done(struct pl_view *view);

@@ -24,9 +24,8 @@ struct pl_tainter {
     int64_t failures_total;
 };
 
-/* Starts the writes that are due, and returns how many. While the cache `is_partial` it only lifts
- * taints. */
-size_t pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache, bool is_partial);
+/* Starts the writes that are due, and returns how many. */
+size_t pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache);
 /* Cancels the writes in flight. */
 void pl_tainter_done(struct pl_tainter *tainter);
 

@@ -12,6 +12,8 @@ struct pl_pressure {
     int64_t threshold;
     int64_t growth_per_second; /* of what is used */
     int64_t horizon_ns;
+    int64_t latest_growth_per_second; /* in the last second alone */
+    int64_t fastest_stranger;         /* the pace of the fastest writer that is no pod */
 };
 
 /* What one pod holds on the filesystem. */
@@ -23,6 +25,8 @@ struct pl_candidate {
     int64_t priority;
     bool evictable;                    /* not exempt, and without a blocker */
     int64_t passing_growth_per_second; /* the rest, which its own limits will end */
+    int64_t latest_growth_per_second;
+    int64_t outside; /* the part of `used` that stays when the pod has gone */
 };
 
 /* The part of a pace that can be kept up until the horizon, with `room` left before a fence. */
@@ -37,6 +41,10 @@ bool pl_pressure_is_building(const struct pl_pressure *pressure);
 const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
                                             const struct pl_candidate *pods, size_t count,
                                             const char *chosen);
+
+/* Whether the pod must be stopped now to keep the filesystem from its threshold. That goes by the
+ * last second, so a burst that is over hurries nothing. Nor does a pod within its request. */
+bool pl_relief_is_urgent(const struct pl_pressure *pressure, const struct pl_candidate *pod);
 
 /* ---- Choose one pod, wait, evict it, wait for its space, and start over ---- */
 
@@ -58,7 +66,7 @@ struct pl_relief_state {
 
 struct pl_relief_options {
     bool enabled;
-    int64_t validation_ns; /* from choosing a pod to deciding again */
+    int64_t validation_ns; /* from choosing a pod to deciding again, unless that is urgent */
     int64_t horizon_ns;
     int64_t interval_ns; /* the shortest time between two evictions */
 };
@@ -73,8 +81,9 @@ struct pl_relief_event {
         PL_RELIEF_POD_GONE,
         PL_RELIEF_EVENT_COUNT,
     } type;
+    bool urgent;
     int64_t available; /* on the filesystem */
-    int64_t used;      /* by a pod that qualifies */
+    int64_t used;      /* by a pod that qualifies: what its eviction frees */
 };
 
 enum pl_relief_effect {

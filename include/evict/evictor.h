@@ -24,7 +24,8 @@ struct pl_evictor {
 
 /* The arguments must outlive it. */
 void pl_evictor_init(struct pl_evictor *evictor, const struct pl_evictor_options *options,
-                     const char *node_name, struct pl_kube *kube, struct pl_reporter *reporter);
+                     const char *node_name, struct pl_kube *kube, struct pl_reporter *reporter,
+                     const struct pl_disk_monitor *disks);
 /* Forget every pod first. */
 void pl_evictor_done(struct pl_evictor *evictor);
 

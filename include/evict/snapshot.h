@@ -8,8 +8,9 @@ struct pl_decision {
     struct pl_verdict verdict; /* for relief, only its action and `used` */
     struct pl_policy policy;
     enum pl_cause cause;
-    int64_t limit;     /* for relief, the filesystem's threshold */
-    int64_t available; /* on the filesystem, for relief */
+    int64_t limit;         /* for relief, the filesystem's threshold */
+    int64_t available;     /* on the filesystem, for relief */
+    int64_t outside_bytes; /* for relief: what the pod has lately added outside its own scopes */
 };
 
 struct pl_decision pl_decision_of(const struct pl_tracked_pod *pod,

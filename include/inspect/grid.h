@@ -25,5 +25,7 @@ __attribute__((format(printf, 3, 4))) void pl_grid_add(struct pl_grid *grid, enu
 /* Begins a grid. A heading that starts with '>' is that of a right-aligned column, and one that
  * starts with '~' that of names, which may be shortened. */
 void pl_grid_add_heading(struct pl_grid *grid, const char *heading);
+/* The list ends in NULL. */
+void pl_grid_add_headings(struct pl_grid *grid, const char *const *headings);
 /* Also empties the grid. */
 void pl_grid_print(struct pl_grid *grid, struct pl_terminal *terminal);

@@ -9,7 +9,8 @@ enum pl_level {
     PL_LEVEL_CONTAINERS,
     PL_LEVEL_VOLUMES, /* every scope: volumes, layers, logs */
     PL_LEVEL_FILES,
-    PL_LEVEL_NODES, /* their filesystems */
+    PL_LEVEL_NODES,   /* their filesystems */
+    PL_LEVEL_GROWERS, /* pods, and the units and processes that make a disk grow */
 };
 
 /* The worst comes first, and names in the order of the alphabet. */
@@ -34,6 +35,7 @@ struct pl_row {
     const pl_json *item;    /* the pod, container, scope, file or filesystem */
     const pl_json *nearest; /* a pod's nearest limit, or NULL */
     const pl_json *largest; /* a pod's largest scope or a node's largest pod, or NULL */
+    const pl_json *grower;  /* a filesystem's fastest, or a row's own unit or process, or NULL */
 
     int64_t used_bytes;
     int64_t limit; /* PL_UNLIMITED without one. A filesystem's is where the kubelet evicts */
@@ -53,6 +55,11 @@ struct pl_rows {
 int pl_rows_build(const pl_json *source, enum pl_level level, enum pl_order order,
                   struct pl_rows *rows);
 void pl_rows_done(struct pl_rows *rows);
+
+/* It runs no more, and still holds space. */
+bool pl_is_finished(const pl_json *pod);
+/* What a filesystem can take before the kubelet evicts, which first deletes the unused images. */
+int64_t pl_room_on(const pl_json *filesystem);
 
 /* While a pod's existing files are being scanned, its figures may be too low. */
 bool pl_is_scanning(const pl_json *pod);

@@ -24,6 +24,7 @@ void pl_tables_print(struct pl_terminal *terminal, const struct pl_rows *rows, e
 void pl_tables_add_place(struct pl_grid *grid, const pl_json *item, const char *kind_key,
                          const char *name_key);
 void pl_tables_add_percent(struct pl_grid *grid, double ratio);
+void pl_tables_add_growth(struct pl_grid *grid, int64_t bytes_per_second);
 void pl_tables_add_time(struct pl_grid *grid, int64_t seconds, const char *suffix);
 /* Bytes or inodes, according to the `cause` of a limit or a record. */
 struct pl_quantity_text pl_tables_amount(const pl_json *limit, const char *key);

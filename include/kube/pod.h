@@ -93,6 +93,7 @@ struct pl_pod {
     int64_t deletion_grace_seconds;
     size_t ready_condition; /* its index among the conditions */
     size_t container_status_count;
+    char *eviction_message; /* status.message, if the reason is Evicted */
     enum pl_pod_phase phase;
     bool ready;
     bool has_ready_container;

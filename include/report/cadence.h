@@ -18,6 +18,7 @@ struct pl_report_gist {
         int64_t available_bytes;
         int64_t headroom_bytes;
         int64_t headroom_inodes;
+        int64_t split_bytes[PL_PART_COUNT];
     } filesystems[PL_MAX_DISKS];
 };
 

@@ -37,6 +37,17 @@ enum pl_role {
     PL_ROLE_LOGS = 1 << 2,
 };
 
+/* What holds a filesystem. The parts add up to what is used. */
+enum pl_disk_part {
+    PL_PART_RUNNING_PODS,
+    PL_PART_FINISHED_PODS,
+    PL_PART_IMAGES,
+    PL_PART_UNUSED_IMAGES, /* which the kubelet deletes before it evicts anyone */
+    PL_PART_DELETED_OPEN,
+    PL_PART_REST,
+    PL_PART_COUNT,
+};
+
 struct pl_report_filesystem {
     char *device; /* "259:1" */
     unsigned roles;
@@ -50,9 +61,13 @@ struct pl_report_filesystem {
     int64_t pod_bytes;
     int64_t other_bytes;
     int64_t promised_bytes;  /* requested by the included pods, and not yet used */
-    int64_t headroom_bytes;  /* available - threshold - promised; may be negative */
+    int64_t headroom_bytes;  /* free - threshold - promised; may be negative */
     int64_t headroom_inodes; /* free - threshold; means nothing if `inodes` is 0 */
     int64_t growth_bytes_per_second;
+    bool has_split;    /* false in the reports of release 0.1.0 */
+    bool knows_images; /* if not, they are in the rest */
+    int64_t split_bytes[PL_PART_COUNT];
+    int64_t unused_image_inodes;
 };
 
 enum pl_volume_state {
@@ -170,6 +185,18 @@ static inline int64_t pl_report_promise(unsigned roles, int64_t request_bytes,
         bytes += request_bytes - empty_dir_limit_bytes;
     return bytes;
 }
+
+/* What is available, or would be once the kubelet had deleted the unused images. */
+int64_t pl_report_free_bytes(const struct pl_report_filesystem *filesystem);
+int64_t pl_report_free_inodes(const struct pl_report_filesystem *filesystem);
+
+/* Its key in a `split`, such as "runningPods". */
+const char *pl_disk_part_name(enum pl_disk_part part);
+/* Whether the filesystem has a figure for it. */
+bool pl_report_knows_part(const struct pl_report_filesystem *filesystem, enum pl_disk_part part);
+/* Adds the object `split` to an open object, if there is one. */
+void pl_report_add_split(struct pl_json_builder *json,
+                         const struct pl_report_filesystem *filesystem);
 
 /* What placement should leave free. Where the kubelet's thresholds are unknown, its defaults are
  * the safer guess. Nothing may be evicted on these. */

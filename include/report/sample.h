@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "node/gaps.h"
+#include "report/disks.h"
 
 /* A pod that is bound to the node and has not ended, started or not; or any pod that still holds
  * space. The strings are borrowed. */
@@ -30,4 +31,13 @@ struct pl_sample {
     struct pl_sample_pod *pods; /* grown with PL_APPEND, and freed by whoever asked */
     size_t pod_count;
     struct pl_gaps gaps; /* freed likewise */
+
+    bool knows_images;
+    int64_t image_bytes; /* of those that stay */
+    int64_t unused_image_bytes;
+    int64_t unused_image_inodes;
+    struct {
+        int64_t of_pods_bytes; /* which the pods' figures hold too */
+        int64_t of_others_bytes;
+    } deleted_open[PL_MAX_DISKS]; /* in the order of the last report's filesystems */
 };

@@ -29,6 +29,10 @@ struct pl_server_source {
     /* Finds a pod's largest files; -ENOENT if it is not measured here. On success `done` runs
      * exactly once, later: with no files if the pod goes first. */
     int (*list_files)(const char *uid, pl_survey_done *done, void *done_context, void *context);
+    /* Adds the files that grow outside pods, and the deleted ones, as the root object. */
+    void (*list_node_files)(struct pl_json_builder *json, void *context);
+    /* Someone has asked for the whole node's usage. It may be NULL. */
+    void (*looked_at)(void *context);
     void *context;
 };
 

@@ -15,6 +15,14 @@ tests:
       - {series: 'plimsoll_filesystem_threshold_bytes{node="a"}', values: 100x70}
       - {series: 'plimsoll_filesystem_threshold_bytes{node="b"}', values: 100x70}
       - {series: 'plimsoll_filesystem_threshold_bytes{node="c"}', values: 100x70}
+      # As the first, but with images to delete.
+      - {series: 'plimsoll_filesystem_available_bytes{node="d"}', values: 400-5x70}
+      - {series: 'plimsoll_filesystem_capacity_bytes{node="d"}', values: 1000x70}
+      - {series: 'plimsoll_filesystem_threshold_bytes{node="d"}', values: 100x70}
+      - {series: 'plimsoll_filesystem_used_bytes{node="d", part="unusedImages"}', values: 500x70}
+      - {series: 'plimsoll_grower_grown_bytes{node="a", kind="pod", grower="ci/build"}', values: 2048x70}
+      - {series: 'plimsoll_grower_grown_bytes{node="a", kind="unit", grower="backup.service"}', values: 1048576x70}
+      - {series: 'plimsoll_grower_grown_bytes{node="b", kind="process", grower="dd"}', values: 1x70}
       - {series: 'plimsoll_filesystem_headroom_bytes{node="a"}', values: -1x70}
       - {series: 'plimsoll_filesystem_headroom_bytes{node="b"}', values: 0x70}
       # Low; ample; no fixed number, as on btrfs.
@@ -28,6 +36,17 @@ tests:
       - {series: 'plimsoll_filesystem_available_inodes{node="c"}', values: 0x70}
       - {series: 'plimsoll_filesystem_threshold_inodes{node="c"}', values: 50x70}
       - {series: 'plimsoll_agent_info{node="a"}', values: 1x70}
+    alert_rule_test:
+      - alertname: PlimsollDiskFillingUp
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {node: a, severity: warning}
+            exp_annotations:
+              description: >-
+                Within an hour the kubelet of a will evict for lack of disk.
+                Unit backup.service added 1MiB in ten minutes.
+                Pod ci/build added 2kiB in ten minutes.
+                Run `plimsoll explain node/a`.
     promql_expr_test:
       - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
         eval_time: 40m

@@ -3,7 +3,9 @@
 # the others are made up. two_nodes/steering.sh has two real ones.
 # shellcheck disable=SC2016 # jq filters have variables of their own
 . "$(dirname "$0")/../lib/cluster.sh"
-use_lab --disk-size 2G --kubelet '{"nodeStatusUpdateFrequency":"1s"}'
+readonly KUBELET='{"nodeStatusUpdateFrequency":"1s"}'
+use_lab --disk-size 2G --kubelet "$KUBELET"
+. tests/cluster/images.sh
 . tests/cluster/scheduling.sh
 
 readonly TAINT=status-taint.cluster-autoscaler.kubernetes.io/plimsoll-disk FILLER=/var/filler
@@ -109,24 +111,22 @@ test_a_filled_disk_takes_no_pods_until_it_is_freed() {
     wait_for_phase ordinary Running
 }
 
-# The image takes twice its size: containerd keeps it packed and unpacked.
 test_a_disk_full_of_unused_images_is_left_alone() {
     local image=localhost/ballast:lab
-    mkdir "$SCRATCH/root"
-    head -c 100M /dev/urandom >"$SCRATCH/root/ballast"
-    ROOTFS=$SCRATCH/root deploy/image/pack.sh "$SCRATCH/image.tar" "$image" {} "$(command -v busybox)"
-    lab load "$SCRATCH/image.tar"
-    wait_for_field "node/$NODE" "any(.status.images[].names[]?; . == \"$image\")" true
+    load_ballast ballast 100
+    age_images "$KUBELET" 200
 
     defer rm -f "$FILLER"
     fallocate --length "$(bytes_above_margin 1)" "$FILLER"
-    wait_for_field "nsr/$NODE" '.status.filesystems[0] | .headroomBytes / .capacityBytes < 0.02' true
+    wait_for_field "nsr/$NODE" '.status.filesystems[0]
+        | (.availableBytes - .evictionThreshold.bytes) / .capacityBytes < 0.02' true
     holds_for 4 prints false is_tainted "$NODE"
 
     create_pod user '' "main.image = \"$image\" | main.command = [\"busybox\", \"sleep\", \"1000\"]"
     wait_for_taint "$NODE" true
     rm "$FILLER"
     wait_for_taint "$NODE" false
+    ctr --namespace k8s.io images label "$image" io.cri-containerd.pinned=pinned # for the later cases
 }
 
 # Its replicas die where they stand, and no node takes their replacements.

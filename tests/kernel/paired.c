@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "disk/writes.h"
 #include "kernel/files.h"
 #include "kernel/ratios.h"
 #include "meter/state.h"
+#include "writes.skel.h"
 
 #define NEIGHBOURS 50
 #define NEIGHBOURS_LIMIT (100 * PL_MIB)
@@ -79,12 +81,37 @@ static void attach_empty_programs(const struct bpf_object *object)
     }
 }
 
+static void ignore(const struct pl_write *write, void *context)
+{
+}
+
+/* As the agent has them, with a round each second. GROWERS=0 leaves them out. */
+static void set_growers_probes(bool attached)
+{
+    static struct pl_writes *writes;
+    static int64_t collected_ns;
+    struct stat status;
+
+    if (!writes)
+        assert_ok(pl_writes_new(&writes, NULL));
+    assert_ok(stat(".", &status));
+    pl_writes_watch(writes, &status.st_dev, 1);
+    pl_writes_bpf__detach(writes->probes);
+    if (attached && setting("GROWERS", 1))
+        assert_ok(pl_writes_bpf__attach(writes->probes));
+    if (pl_monotonic_ns() - collected_ns >= PL_SECOND) {
+        pl_writes_collect(writes, ignore, NULL);
+        collected_ns = pl_monotonic_ns();
+    }
+}
+
 static void set_side(struct site *site, enum side side)
 {
     struct pl_meter *meter = site->meter;
     enum pl_filesystem filesystem = site->scope->filesystem;
 
     release_held_files();
+    set_growers_probes(side == AS_THE_METER_CHOOSES || side == FINE_GEAR);
     pthread_mutex_lock(&meter->settler.lock);
     if (side == AS_THE_METER_CHOOSES || side == FINE_GEAR)
         assert_ok(pl_probes_attach(&meter->probes, filesystem, PL_GEAR_COARSE));

@@ -2,6 +2,7 @@
 
 #include "agent/sample.h"
 #include "base/timer.h"
+#include "disk/figures.h"
 #include "evict/disks.h"
 
 #define TICK_NS PL_SECOND
@@ -26,7 +27,7 @@ static void pod_removed(const char *uid, void *context)
 static int node_changed(const pl_json *node, void *context)
 {
     struct pl_agent *agent = context;
-    return pl_kubelet_set_node(agent->kubelet, node) ?: pl_reporter_set_node(agent->reporter, node) ?: pl_taint_expiry_set_node(agent->taint_expiry, node);
+    return pl_kubelet_set_node(agent->kubelet, node) ?: pl_reporter_set_node(agent->reporter, node) ?: pl_taint_expiry_set_node(agent->taint_expiry, node) ?: pl_disk_monitor_set_node(&agent->disks, node);
 }
 
 static void measure_room(struct pl_judge_input *input, void *context)
@@ -40,14 +41,14 @@ static void measure_room(struct pl_judge_input *input, void *context)
 static int take_sample(struct pl_sample *sample, void *context)
 {
     struct pl_agent *agent = context;
-    return pl_agent_sample(agent->tracker, sample);
+    return pl_agent_sample(agent->tracker, sample) ?: pl_disk_add_to_sample(&agent->disks, sample);
 }
 
 static int take_view(struct pl_view *view, void *context)
 {
     struct pl_agent *agent = context;
     struct pl_reporter_counters reporter = pl_reporter_counters(agent->reporter);
-    int r = pl_tracker_view(agent->tracker, view);
+    int r = pl_tracker_view(agent->tracker, view) ?: pl_disk_add_to_view(&agent->disks, view);
 
     pl_agent_restore_peaks(&agent->summaries, view);
     view->counters = agent->evictor.counters;
@@ -76,6 +77,16 @@ static int list_files(const char *uid, pl_survey_done *done, void *done_context,
     struct pl_agent *agent = context;
     struct pl_tracked_pod *pod = pl_tracker_find(agent->tracker, uid);
     return pod && pod->usage ? pl_pod_usage_survey(pod->usage, done, done_context) : -ENOENT;
+}
+
+static void list_node_files(struct pl_json_builder *json, void *context)
+{
+    pl_disk_add_files(&((struct pl_agent *)context)->disks, json);
+}
+
+static void looked_at(void *context)
+{
+    ((struct pl_agent *)context)->disks.looked_at_ns = pl_monotonic_ns();
 }
 
 /* ---- The loop ---- */
@@ -175,6 +186,8 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
                                        .not_ready = not_ready,
                                        .not_healthy = not_healthy,
                                        .list_files = list_files,
+                                       .list_node_files = list_node_files,
+                                       .looked_at = looked_at,
                                        .context = agent };
 
     int r = pl_node_view_init(&agent->node, &options->node);
@@ -182,8 +195,11 @@ int pl_agent_new(const struct pl_agent_options *options, struct pl_kube *kube,
     r = r ?: start_reporter(agent, options, kube, error);
     r = r ?: pl_taint_expiry_new(kube, &agent->taint_expiry);
     pl_evictor_init(&agent->evictor, &options->eviction, options->pods.node_name, kube,
-                    agent->reporter);
+                    agent->reporter, &agent->disks);
     r = r ?: pl_tracker_new(&options->pods, kube, meter, &agent->node, &listener, &agent->tracker);
+    r = r
+            ?: pl_disk_monitor_start(&agent->disks, agent->tracker, agent->reporter,
+                                     pl_kubelet_state(agent->kubelet), options->writes);
     r = r ?: start_listening(agent);
     r = r ?: pl_server_new(kube, &source, &options->server, &agent->server, error);
     if (r < 0)
@@ -231,6 +247,7 @@ void pl_agent_free(struct pl_agent *agent)
     pl_server_free(agent->server);
     pl_evictor_done(&agent->evictor);
     pl_taint_expiry_free(agent->taint_expiry);
+    pl_disk_monitor_done(&agent->disks);
     pl_reporter_free(agent->reporter);
     pl_summaries_done(&agent->summaries);
     pl_kubelet_free(agent->kubelet);

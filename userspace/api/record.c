@@ -88,6 +88,8 @@ int pl_snapshot_to_json(const struct pl_snapshot *snapshot, pl_json **ret)
     pl_json_add_integer(&json, "used", snapshot->used);
     pl_json_add_integer(&json, "totalBytes", snapshot->total_bytes);
     pl_json_add_integer(&json, "unlinkedBytes", snapshot->unlinked_bytes);
+    if (snapshot->outside_bytes > 0)
+        pl_json_add_integer(&json, "outsideBytes", snapshot->outside_bytes);
     pl_json_add_integer(&json, "inodes", snapshot->inodes);
     pl_json_add_bool(&json, "fenced", snapshot->fenced);
     if (snapshot->call_bytes > 0)
@@ -137,6 +139,7 @@ int pl_record_restore(const pl_json *copy, const struct pl_pod *pod, const char 
         .used = pl_json_integer_or(copy, "used", 0),
         .total_bytes = pl_json_integer_or(copy, "totalBytes", 0),
         .unlinked_bytes = pl_json_integer_or(copy, "unlinkedBytes", 0),
+        .outside_bytes = pl_json_integer_or(copy, "outsideBytes", 0),
         .inodes = pl_json_integer_or(copy, "inodes", 0),
         .fenced = pl_json_is_true(copy, "fenced"),
         .call_bytes = pl_json_integer_or(copy, "callBytes", 0),
@@ -230,6 +233,9 @@ static void write_note(FILE *note, const pl_json *record)
     if (pl_json_at(record, "whyNotRefused"))
         fprintf(note, " Its writes were not refused: %s.",
                 pl_json_string_or(record, "whyNotRefused", ""));
+    if (pl_json_at(record, "outsideBytes"))
+        fprintf(note, " It had also written %s to hostPaths or local volumes.",
+                size_at(record, "outsideBytes").text);
     if (pl_json_at(record, "writer"))
         fprintf(note, " Writer: %s (PID %" PRId64 ").",
                 pl_json_string_or(record, "writer.name", ""),

@@ -96,7 +96,7 @@ static int parse_flags(struct settings *settings, int *argc, char **argv)
           .help = "Evict the pod that is filling a disk, before DiskPressure" },
         { .name = "relief-validation", .value_name = "DURATION",
           .duration_ns = &agent->eviction.relief.validation_ns,
-          .help = "The wait between choosing that pod and deciding again" },
+          .help = "The longest wait between choosing that pod and deciding again" },
         { .name = "relief-horizon", .value_name = "DURATION",
           .duration_ns = &agent->eviction.relief.horizon_ns,
           .help = "Choose once the kubelet's threshold is this close at the present pace" },
@@ -179,6 +179,17 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
+/* The agent does without them. */
+static struct pl_writes *open_writes(const struct pl_meter_options *options)
+{
+    struct pl_writes *writes = NULL;
+    struct pl_error error;
+
+    if (!options->walk_only && pl_writes_new(&writes, &error) < 0)
+        pl_info("growth outside pods' own storage is not named: %s", error.text);
+    return writes;
+}
+
 static int open_meter(const struct pl_meter_options *options, struct pl_meter **ret)
 {
     int r = pl_meter_new(options, ret) ?: pl_capability_drop(CAP_SYS_ADMIN);
@@ -206,11 +217,12 @@ static void drain(void *agent)
     pl_info("stopping: the kubelet's own checks are all that is left");
 }
 
-static int run(const struct settings *settings)
+static int run(struct settings *settings)
 {
     PL_AUTO(event_base_freep) struct event_base *base = event_base_new();
     PL_AUTO(pl_kube_freep) struct pl_kube *kube = NULL;
     PL_AUTO(pl_meter_freep) struct pl_meter *meter = NULL;
+    PL_AUTO(pl_writes_freep) struct pl_writes *writes = NULL;
     PL_AUTO(pl_agent_freep) struct pl_agent *agent = NULL;
     struct pl_error error = { "out of memory" };
 
@@ -221,6 +233,8 @@ static int run(const struct settings *settings)
     pl_info("plimsoll %s on node %s", PL_VERSION, settings->agent.pods.node_name);
     signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
+    writes = open_writes(&settings->meter);
+    settings->agent.writes = writes;
     if (open_meter(&settings->meter, &meter) < 0)
         return EXIT_FAILURE;
 

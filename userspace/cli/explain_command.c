@@ -8,26 +8,38 @@
 #include "inspect/advice.h"
 #include "inspect/explanation.h"
 #include "inspect/explanation_print.h"
+#include "inspect/node.h"
 
 struct options {
     struct pl_agents_choice agents;
     const char *namespace;
     const char *pod;
+    const char *node;
     bool files;
     struct pl_workload_name workload;
     int as_json;
 };
 
+/* As kubectl takes it: "node/NAME" or "node NAME". */
+static const char *node_named_by(int argc, char **argv)
+{
+    if (argc == 3 && (pl_text_equal(argv[1], "node") || pl_text_equal(argv[1], "nodes")))
+        return argv[2];
+    return argc == 2 ? pl_text_after(argv[1], "node/") ?: pl_text_after(argv[1], "nodes/") : NULL;
+}
+
 static int parse_flags(struct options *options, int argc, char **argv)
 {
     static const char *const outputs[] = { "text", "json", NULL };
     static const struct pl_usage_text usage = {
-        .synopsis = "explain POD | KIND/NAME [FLAGS]",
+        .synopsis = "explain POD | KIND/NAME | node/NAME [FLAGS]",
         .description = "Shows a pod's disk limits, how they were worked out and what it holds; or "
-                       "why it was\nevicted, even after it is gone.",
+                       "why it was\nevicted, even after it is gone. For a node, shows what holds "
+                       "its disks and who makes them\ngrow.",
         .examples =
             "plimsoll explain -n ci build-7\n"
             "plimsoll explain -n shop deploy/web    # a workload's peaks, pods and evictions\n"
+            "plimsoll explain node/worker-3\n"
             "plimsoll explain build-7 -o json | jq '.evictions[0].largestFiles'\n",
     };
     // clang-format off
@@ -43,6 +55,9 @@ static int parse_flags(struct options *options, int argc, char **argv)
     int status = pl_flags_parse(&usage, flags, PL_COUNT(flags), &argc, argv);
     if (status != PL_FLAGS_PARSED)
         return status;
+    options->node = node_named_by(argc, argv);
+    if (options->node)
+        return *options->node ? PL_FLAGS_PARSED : pl_usage_error("a node's name cannot be empty");
     if (pl_names_a_workload(argv + 1)) {
         pl_workload_name_parse(argv[1], argv[2], &options->workload, NULL);
         return PL_FLAGS_PARSED;
@@ -121,6 +136,24 @@ static int print(struct pl_terminal *terminal, const pl_json *explanation, struc
     return pl_print_stuck_claims(&stuck);
 }
 
+static int explain_node(const struct pl_agents *agents, const struct options *options)
+{
+    PL_AUTO(pl_json_freep) pl_json *explanation = NULL;
+    struct pl_terminal terminal = pl_terminal_stdout();
+    struct pl_error error;
+
+    if (pl_node_explanation_gather(agents, options->node, options->files, &explanation, &error) <
+        0) {
+        pl_error_errno(0, "%s", error.text);
+        return EXIT_FAILURE;
+    }
+    if (options->as_json)
+        pl_say_json(&terminal, explanation);
+    else
+        pl_node_explanation_print(&terminal, explanation, pl_realtime_ns());
+    return pl_terminal_finish(&terminal, EXIT_SUCCESS);
+}
+
 static int explain_main(int argc, char **argv)
 {
     struct options options = { .files = true };
@@ -132,6 +165,8 @@ static int explain_main(int argc, char **argv)
     struct pl_error error;
     if (pl_agents_open(&options.agents, &agents, &error) < 0)
         return pl_usage_error("%s", error.text);
+    if (options.node)
+        return explain_node(&agents, &options);
 
     if (options.workload.name)
         return explain_workload(&agents, &options);

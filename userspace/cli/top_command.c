@@ -147,6 +147,14 @@ static struct pl_table_style style_of(const struct options *options)
                                     .max_rows = options->level == PL_LEVEL_FILES ? MAX_FILES : 0 };
 }
 
+/* Whoever asks what grows, and names no pods, also wants the node's own processes. */
+static enum pl_level level_of_table(const struct options *options)
+{
+    bool wants_growers = options->level == PL_LEVEL_PODS && options->order == PL_ORDER_GROWTH &&
+                         !options->question.selector;
+    return wants_growers ? PL_LEVEL_GROWERS : options->level;
+}
+
 static bool search_files(const struct pl_agents *agents, const pl_json *usage, pl_json **ret)
 {
     PL_AUTO(pl_rows_done) struct pl_rows pods = { 0 };
@@ -156,7 +164,9 @@ static bool search_files(const struct pl_agents *agents, const pl_json *usage, p
     pl_json_open_array(&files, NULL);
     for (size_t i = 0; i < pods.count && i < MAX_SEARCHED_PODS; i++) {
         struct pl_error error;
-        int r = pl_agents_files(agents, pods.items[i].item, &files, &error);
+        int r = pl_is_finished(pods.items[i].item)
+                    ? 0
+                    : pl_agents_files(agents, pods.items[i].item, &files, &error);
         if (r < 0)
             pl_warn("pod %s/%s: %s", pods.items[i].namespace, pods.items[i].name, error.text);
         whole &= r == 0;
@@ -205,7 +215,7 @@ static void print_table(struct pl_terminal *terminal, const struct options *opti
                         const pl_json *source)
 {
     PL_AUTO(pl_rows_done) struct pl_rows rows = { 0 };
-    if (pl_rows_build(source, options->level, (enum pl_order)options->order, &rows) < 0)
+    if (pl_rows_build(source, level_of_table(options), (enum pl_order)options->order, &rows) < 0)
         terminal->error = -ENOMEM;
     else if (rows.count > 0)
         pl_tables_print(terminal, &rows, options->level, style_of(options));
@@ -281,7 +291,7 @@ static int watch(struct pl_terminal *terminal, const struct options *options,
                                     options->interval_ns % PL_SECOND };
     struct pl_frame frame = { .usage = *usage,
                               .usage_time_ns = pl_realtime_ns(),
-                              .level = options->level,
+                              .level = level_of_table(options),
                               .order = (enum pl_order)options->order,
                               .style = style_of(options) };
     struct pl_error error;

@@ -10,13 +10,10 @@
 #include "kube/watch.h"
 
 #define ROUND_NS PL_SECOND
-#define LIVE_PODS                                                                                  \
-    "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
 
 enum {
     NODES,
     REPORTS,
-    PODS,
     SOURCE_COUNT
 };
 
@@ -28,7 +25,6 @@ static const struct source {
     [NODES] = { "/api/v1/nodes", pl_node_cache_put_node, pl_node_cache_remove_node },
     [REPORTS] = { PL_REPORTS_PATH "?limit=100", pl_node_cache_put_report,
                   pl_node_cache_remove_report },
-    [PODS] = { LIVE_PODS, pl_node_cache_put_pod, pl_node_cache_remove_pod },
 };
 
 struct informer {
@@ -50,21 +46,16 @@ struct pl_controller {
     struct pl_http_server *server;
 };
 
-static const char *key_of(const struct informer *informer, const struct pl_object_key *key)
-{
-    return informer->source == &sources[PODS] ? key->uid : key->name;
-}
-
 static int on_changed(const struct pl_object_key *key, const pl_json *object, void *context)
 {
     struct informer *informer = context;
-    return informer->source->put(informer->cache, key_of(informer, key), object);
+    return informer->source->put(informer->cache, key->name, object);
 }
 
 static void on_removed(const struct pl_object_key *key, void *context)
 {
     struct informer *informer = context;
-    informer->source->remove(informer->cache, key_of(informer, key));
+    informer->source->remove(informer->cache, key->name);
 }
 
 static void on_failed(int error, void *informer)
@@ -105,8 +96,7 @@ static void on_round(evutil_socket_t fd, short events, void *context)
     pl_timer_start(controller->timer, ROUND_NS);
     size_t writes = PL_HISTORY_WRITES_PER_ROUND;
     if (controller->settings.taints && is_ready(controller) && pl_lease_is_held(controller->lease))
-        writes -= pl_tainter_round(&controller->tainter, &controller->cache,
-                                   !pl_watch_has_synced(controller->informers[PODS].watch));
+        writes -= pl_tainter_round(&controller->tainter, &controller->cache);
     keep_history(controller, writes);
 }
 

@@ -10,32 +10,32 @@ static double percent(double part, int64_t whole)
     return whole > 0 ? 100 * part / (double)whole : INFINITY;
 }
 
-/* Requests are left out: the scheduler counts them, and a node that is booked is not full. Images
- * are taken to hold inodes as they hold bytes. */
-static double disk_margin(const struct pl_report_filesystem *fs, int64_t deletable_bytes)
+/* Requests are left out: the scheduler counts them, and a node that is booked is not full. Where
+ * the agent cannot tell images from the rest, all that is not pods' may be images, since a guess
+ * that is too low would taint every old node. */
+static double disk_margin(const struct pl_report_filesystem *fs)
 {
-    int64_t used_bytes = pl_max(0, fs->capacity_bytes - fs->available_bytes);
-    double freed_bytes = (double)pl_min(deletable_bytes, pl_max(0, used_bytes - fs->pod_bytes));
-    double freed_inodes =
-        (double)(fs->inodes - fs->inodes_free) * freed_bytes / (double)pl_max(1, used_bytes);
-    return fmin(percent((double)(fs->available_bytes - pl_report_margin_bytes(fs)) + freed_bytes,
-                        fs->capacity_bytes),
-                percent((double)(fs->inodes_free - pl_report_margin_inodes(fs)) + freed_inodes,
-                        fs->inodes));
+    double free_bytes = (double)pl_report_free_bytes(fs);
+    double free_inodes = (double)pl_report_free_inodes(fs);
+
+    if (fs->roles & PL_ROLE_IMAGEFS && !fs->knows_images) {
+        double used_bytes = (double)fs->pod_bytes + (double)fs->other_bytes;
+        free_bytes += (double)fs->other_bytes;
+        free_inodes +=
+            (double)(fs->inodes - fs->inodes_free) * (double)fs->other_bytes / fmax(1, used_bytes);
+    }
+    return fmin(percent(free_bytes - (double)pl_report_margin_bytes(fs), fs->capacity_bytes),
+                percent(free_inodes - (double)pl_report_margin_inodes(fs), fs->inodes));
 }
 
 /* A disk that holds only logs is one that the kubelet does not evict for. */
-static double node_margin(struct pl_cached_node *node, int64_t now_ns)
+static double node_margin(const struct pl_cached_node *node, int64_t now_ns)
 {
     const struct pl_report *report = pl_cached_node_report(node, now_ns);
     double margin = INFINITY;
-    for (size_t i = 0; report && i < report->filesystem_count; i++) {
-        const struct pl_report_filesystem *fs = &report->filesystems[i];
-        if (fs->roles & PL_ROLE_IMAGEFS)
-            margin = fmin(margin, disk_margin(fs, pl_cached_node_deletable_bytes(node)));
-        else if (fs->roles & PL_ROLE_NODEFS)
-            margin = fmin(margin, disk_margin(fs, 0));
-    }
+    for (size_t i = 0; report && i < report->filesystem_count; i++)
+        if (report->filesystems[i].roles & (PL_ROLE_NODEFS | PL_ROLE_IMAGEFS))
+            margin = fmin(margin, disk_margin(&report->filesystems[i]));
     return margin;
 }
 

@@ -76,7 +76,7 @@ static bool is_writing(const struct pl_tainter *tainter)
     return false;
 }
 
-size_t pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache, bool is_partial)
+size_t pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache)
 {
     struct pl_taint_plan plan;
     size_t started = 0;
@@ -89,8 +89,7 @@ size_t pl_tainter_round(struct pl_tainter *tainter, struct pl_node_cache *cache,
         const struct pl_taint_verdict *verdict = &plan.verdicts[i];
         tainter->short_nodes += verdict->is_short;
         tainter->tainted_nodes += verdict->has_taint;
-        if (verdict->wants_taint != verdict->has_taint && !(is_partial && verdict->wants_taint) &&
-            started < PL_TAINTER_WRITES)
+        if (verdict->wants_taint != verdict->has_taint && started < PL_TAINTER_WRITES)
             start_write(tainter, &tainter->writes[started++], verdict);
     }
     free(plan.verdicts);

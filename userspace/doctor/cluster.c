@@ -1,5 +1,6 @@
 #include "base/table.h"
 #include "doctor/gaps.h"
+#include "inspect/rows.h"
 #include "report/report.h"
 
 #define NODE_DOCTOR "run `plimsoll doctor` on that node, or in its agent's pod"
@@ -89,7 +90,7 @@ static void check_meters(struct pl_checkup *checkup, const pl_json *usage)
         const char *node = pl_json_string_or(pod, "node", "");
         PL_JSON_FOREACH (scope, pl_json_at(pod, "scopes")) {
             const char *why = pl_json_string(scope, "whyWalked");
-            probed += !why;
+            probed += !why && !pl_is_finished(pod);
             if (why && !pl_json_string_is(scope, "kind", "memoryEmptyDir") && mark(&seen, node))
                 pl_checkup_note(checkup, "meters", &walked, "node %s walks the %s of pod %s/%s: %s",
                                 node, pl_json_string_or(scope, "kind", ""),
@@ -137,8 +138,8 @@ static void check_file_access(struct pl_checkup *checkup, const struct pl_agents
     struct pl_error error;
 
     PL_JSON_FOREACH (pod, pl_json_at(usage, "pods"))
-        if (pl_json_integer_or(pod, "inodes", 0) <
-            pl_json_integer_or(smallest, "inodes", INT64_MAX))
+        if (!pl_is_finished(pod) && pl_json_integer_or(pod, "inodes", 0) <
+                                        pl_json_integer_or(smallest, "inodes", INT64_MAX))
             smallest = pod;
     if (!smallest)
         return;

@@ -7,6 +7,10 @@
 #define EVICTION_PATIENCE_NS PL_MINUTE
 /* Other writers can use up the space as fast as it comes back. */
 #define SPACE_PATIENCE_NS PL_MINUTE
+/* For the next look, the fresh reads, the requests and the kill, on a node that is busy. */
+#define STOPPING_NS (8 * PL_SECOND)
+/* Even in haste, a pod must qualify at two further looks. */
+#define SHORTEST_VALIDATION_NS (1500 * PL_MILLISECOND)
 
 static int64_t margin(const struct pl_pressure *pressure)
 {
@@ -51,8 +55,9 @@ static struct growth growth_of(const struct pl_candidate *pods, size_t count)
     return growth;
 }
 
-/* Evicting it must help: it grows at half the pace of the fastest pod or more, and by the horizon
- * it holds at least the margin. So a bystander goes neither before a hog nor in place of one. */
+/* Evicting it must help: it grows at half the pace of the fastest writer or more, and by the
+ * horizon it holds at least the margin. So a bystander goes neither before a hog nor in place of
+ * one. */
 static bool qualifies(const struct pl_pressure *pressure, const struct pl_candidate *pod,
                       struct growth all)
 {
@@ -76,6 +81,7 @@ const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
                                             const char *chosen)
 {
     struct growth all = growth_of(pods, count);
+    all.fastest = pl_max(all.fastest, pressure->fastest_stranger);
     struct pl_pressure lasting = *pressure;
     lasting.growth_per_second -= all.passing;
     if (!pl_pressure_is_building(&lasting) || all.total < lasting.growth_per_second / 2)
@@ -91,6 +97,18 @@ const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
             first = &pods[i];
     }
     return first;
+}
+
+bool pl_relief_is_urgent(const struct pl_pressure *pressure, const struct pl_candidate *pod)
+{
+    int64_t own = pod->latest_growth_per_second;
+    if (pod->passing_growth_per_second > 0)
+        own = pl_min(own, pod->growth_per_second);
+    int64_t pace = pl_min(pressure->latest_growth_per_second, pl_add_saturating(own, own));
+
+    return pod->used > pod->request && pace > 0 &&
+           (__int128)pace * STOPPING_NS / PL_SECOND >=
+               (__int128)pressure->available - pressure->threshold;
 }
 
 static struct pl_relief_step go(struct pl_relief_state state, enum pl_relief_phase phase,
@@ -120,7 +138,8 @@ struct pl_relief_step pl_relief_step(struct pl_relief_state state, struct pl_rel
             return go(state, PL_RELIEF_WATCHING, 0,
                       event.type == PL_RELIEF_NOBODY_QUALIFIES ? PL_RELIEF_SPARE
                                                                : PL_RELIEF_RELEASE);
-        if (due)
+        if (due || (event.urgent && now_ns - (state.deadline_ns - options->validation_ns) >=
+                                        SHORTEST_VALIDATION_NS))
             return go(state, PL_RELIEF_EVICTING, now_ns + EVICTION_PATIENCE_NS, PL_RELIEF_EVICT);
         break;
     case PL_RELIEF_EVICTING:

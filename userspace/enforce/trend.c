@@ -34,6 +34,15 @@ int64_t pl_trend_rate(const struct pl_trend *trend)
     return rate_since(trend, 0, trend->samples[newest].time_ns, trend->samples[newest].value);
 }
 
+int64_t pl_trend_latest_rate(const struct pl_trend *trend)
+{
+    if (trend->count < 2)
+        return 0;
+    size_t newest = trend->count - 1;
+    return rate_since(trend, newest - 1, trend->samples[newest].time_ns,
+                      trend->samples[newest].value);
+}
+
 int64_t pl_trend_rate_until(const struct pl_trend *trend, int64_t now_ns, int64_t value)
 {
     if (trend->count == 0)

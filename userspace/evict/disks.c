@@ -23,8 +23,10 @@ void pl_disks_limit_room(const struct pl_node_view *view, const struct pl_report
         struct statvfs now;
         if (!path_on(view, disk) || statvfs(path_on(view, disk), &now) < 0)
             continue;
-        int64_t bytes = (int64_t)(now.f_bavail * now.f_frsize) - pl_max(disk->threshold_bytes, 0);
-        int64_t inodes = (int64_t)now.f_ffree - pl_max(disk->threshold_inodes, 0);
+        int64_t bytes = (int64_t)(now.f_bavail * now.f_frsize) - pl_max(disk->threshold_bytes, 0) +
+                        disk->split_bytes[PL_PART_UNUSED_IMAGES];
+        int64_t inodes =
+            (int64_t)now.f_ffree - pl_max(disk->threshold_inodes, 0) + disk->unused_image_inodes;
         input->node_room_bytes = pl_min(input->node_room_bytes, bytes);
         if (now.f_files > 0)
             input->node_room_inodes = pl_min(input->node_room_inodes, inodes);

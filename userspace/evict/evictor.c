@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "evict/draft.h"
 #include "evict/history.h"
+#include "evict/kubelet.h"
 #include "evict/notices.h"
 #include "evict/recheck.h"
 #include "evict/requests.h"
@@ -23,6 +24,7 @@ struct pl_eviction {
     struct pl_kube_call *owner_call;
 
     struct pl_draft draft;
+    struct pl_last_figures last_figures;
     struct pl_offences offences; /* with this one; zero if they are not known */
     int64_t replace_after_ns;
     struct pl_notices notices;
@@ -291,8 +293,9 @@ static struct pl_standing standing_of(const struct pl_eviction *eviction,
         .partial = pod->usage && occasion->decision.verdict.excess > 0 &&
                    pl_pod_usage_is_partial(pod->usage),
         .listing = eviction->draft.listing,
-        .still_filling = pod->usage && is_relief(eviction) &&
-                         pl_snapshot_is_outgrown(eviction->draft.snapshot, pod),
+        .still_filling =
+            pod->usage && is_relief(eviction) &&
+            pl_relief_is_outgrown(&eviction->evictor->relief, eviction->draft.snapshot, pod),
         .has_owner = object->owner.uid,
         .running = pl_tracked_pod_is_running(pod),
         .stopping = object->failing || object->terminating || pl_pod_has_ended(object),
@@ -378,6 +381,9 @@ void pl_evictor_review(struct pl_evictor *evictor, struct pl_tracked_pod *pod,
         pl_tracked_pod_note(pod, PL_TASK_EVICT, -ENOMEM);
         return;
     }
+    if (pl_kubelet_eviction_follow(&eviction->last_figures, pod, evictor->relief.disks,
+                                   &evictor->records) < 0)
+        pl_warn("pod %s/%s: its eviction by the kubelet is not recorded", PL_POD_NAME(pod));
     pl_relief_decide(&evictor->relief, pod, facts, &decision);
     dispatch(eviction,
              (struct occasion){ .type = PL_EVENT_REVIEWED, .facts = facts, .decision = decision });
@@ -407,7 +413,8 @@ bool pl_evictor_is_drained(const struct pl_evictor *evictor)
 }
 
 void pl_evictor_init(struct pl_evictor *evictor, const struct pl_evictor_options *options,
-                     const char *node_name, struct pl_kube *kube, struct pl_reporter *reporter)
+                     const char *node_name, struct pl_kube *kube, struct pl_reporter *reporter,
+                     const struct pl_disk_monitor *disks)
 {
     *evictor = (struct pl_evictor){
         .options = options,
@@ -418,6 +425,7 @@ void pl_evictor_init(struct pl_evictor *evictor, const struct pl_evictor_options
                      .counters = &evictor->counters },
         .relief = { .options = &options->relief,
                     .reporter = reporter,
+                    .disks = disks,
                     .counters = &evictor->counters },
     };
 }

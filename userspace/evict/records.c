@@ -51,10 +51,20 @@ static enum pl_outcome outcome_of(const pl_json *record)
                : PL_OUTCOME_EVICTED;
 }
 
+static bool is_by_kubelet(const pl_json *record)
+{
+    return pl_json_string_is(record, "outcome", PL_OUTCOME_BY_KUBELET);
+}
+
 static void count_and_log(struct pl_records *records, const pl_json *record)
 {
     enum pl_outcome outcome = outcome_of(record);
 
+    if (is_by_kubelet(record)) {
+        records->counters->kubelet_evictions_total++;
+        pl_log_record(PL_LOG_WARNING, "the kubelet evicted a pod", "kubeletEviction", record);
+        return;
+    }
     records->counters->evictions_total[pl_record_cause(record)][outcome]++;
     pl_log_record(PL_LOG_WARNING,
                   outcome == PL_OUTCOME_OBSERVED ? "pod would be evicted" : "pod evicted",
@@ -87,9 +97,17 @@ static void answered(const struct pl_kube_response *response, void *context)
         dequeue(queued);
 }
 
+static char *print_for_tenant(const pl_json *record)
+{
+    PL_AUTO(pl_json_freep) pl_json *copy = pl_json_copy(record);
+    if (copy)
+        pl_json_remove(copy, "", PL_RECORD_GROWERS);
+    return copy ? pl_json_print(copy) : NULL;
+}
+
 static int send_event(struct pl_queued_event *queued)
 {
-    PL_AUTO(pl_freep) char *text = queued->record ? pl_json_print(queued->record) : NULL;
+    PL_AUTO(pl_freep) char *text = queued->record ? print_for_tenant(queued->record) : NULL;
     struct pl_kube_event event = {
         .id = queued->id,
         .kind = "Pod",
@@ -163,6 +181,10 @@ int pl_records_publish(struct pl_records *records, const struct pl_pod *pod, con
                                     .action = observed ? "Observe" : "Evict",
                                     .origin = origin };
 
+    if (is_by_kubelet(record)) {
+        form.reason = "EvictedByKubelet";
+        form.action = "Explain";
+    }
     if (origin == PL_RECORD_NEW)
         count_and_log(records, record);
     else if (origin == PL_RECORD_REVISED)

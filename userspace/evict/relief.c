@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "disk/figures.h"
 #include "evict/disks.h"
 #include "node/thresholds.h"
 
@@ -22,13 +23,17 @@ static struct pl_pressure pressure_of(const struct pl_relief *relief)
     if (!disk || pl_text_equal(disk->threshold_source, PL_THRESHOLD_UNKNOWN))
         return (struct pl_pressure){ 0 };
 
+    const struct pl_monitored_disk *monitored = &relief->disks->disks[relief->filesystem];
+    const struct pl_trend *trend = inodes ? &monitored->inodes : &monitored->bytes;
     return (struct pl_pressure){
         .capacity = inodes ? disk->inodes : disk->capacity_bytes,
-        .available = inodes ? disk->inodes_free : disk->available_bytes,
+        .available = inodes ? pl_report_free_inodes(disk) : pl_report_free_bytes(disk),
         .threshold = pl_max(0, inodes ? disk->threshold_inodes : disk->threshold_bytes),
-        .growth_per_second =
-            pl_trend_rate(&(inodes ? relief->inodes : relief->bytes)[relief->filesystem]),
+        .growth_per_second = pl_trend_rate(trend),
         .horizon_ns = relief->options->horizon_ns,
+        .latest_growth_per_second = pl_trend_latest_rate(trend),
+        .fastest_stranger =
+            inodes ? 0 : pl_disk_fastest_stranger(relief->disks, relief->filesystem),
     };
 }
 
@@ -48,12 +53,23 @@ static struct pl_candidate candidate_of(const struct pl_relief *relief,
         if (!pl_disk_holds(pod->tracker->view, disk_of(relief), scope->device))
             continue;
         candidate.used += inodes ? now.inodes : now.bytes;
-        int64_t growth = pl_trend_rate(inodes ? &scope->inodes : &scope->bytes);
+        const struct pl_trend *trend = inodes ? &scope->inodes : &scope->bytes;
+        int64_t growth = pl_trend_rate(trend);
         int64_t lasting = pl_relief_lasting_growth(
             pressure, growth, pl_pod_usage_room(pod->usage, &scope->info, inodes));
         candidate.growth_per_second += lasting;
         candidate.passing_growth_per_second += growth - lasting;
+        candidate.latest_growth_per_second += pl_trend_latest_rate(trend);
     }
+    if (inodes)
+        return candidate;
+
+    struct pl_outside_growth outside =
+        pl_disk_outside_growth(relief->disks, relief->filesystem, pod->object);
+    candidate.outside = outside.bytes;
+    candidate.used += outside.bytes;
+    candidate.growth_per_second += outside.per_second;
+    candidate.latest_growth_per_second += outside.latest_per_second;
     return candidate;
 }
 
@@ -116,22 +132,16 @@ void pl_relief_decide(const struct pl_relief *relief, struct pl_tracked_pod *pod
         .cause = relief->cause,
         .limit = pressure.threshold,
         .available = pressure.available,
+        .outside_bytes = pl_disk_outside_bytes(relief->disks, pod->object),
     };
 }
 
-static void sample_filesystems(struct pl_relief *relief, int64_t now_ns)
+bool pl_relief_is_outgrown(const struct pl_relief *relief, const pl_json *snapshot,
+                           const struct pl_tracked_pod *pod)
 {
-    const struct pl_report *report = pl_reporter_current(relief->reporter);
-    size_t count =
-        (size_t)pl_min(report ? (int64_t)report->filesystem_count : 0, PL_RELIEF_FILESYSTEMS);
-
-    for (size_t i = 0; i < count; i++) {
-        if (count != relief->filesystem_count)
-            relief->bytes[i] = relief->inodes[i] = (struct pl_trend){ 0 };
-        pl_trend_add(&relief->bytes[i], now_ns, -report->filesystems[i].available_bytes);
-        pl_trend_add(&relief->inodes[i], now_ns, -report->filesystems[i].inodes_free);
-    }
-    relief->filesystem_count = count;
+    return pl_snapshot_is_outgrown(snapshot, pod) ||
+           pl_disk_outside_bytes(relief->disks, pod->object) - pod->tracker->options->slack_bytes >
+               pl_json_integer_or(snapshot, "outsideBytes", 0);
 }
 
 /* Leaves the filesystem and the cause at the first for which some pod qualifies. */
@@ -139,7 +149,7 @@ static struct pl_candidate search(struct pl_relief *relief, struct pl_tracker *t
 {
     struct pl_candidate choice = { 0 };
 
-    for (size_t i = 0; !choice.uid && i < 2 * relief->filesystem_count; i++) {
+    for (size_t i = 0; !choice.uid && i < 2 * relief->disks->disk_count; i++) {
         relief->filesystem = i / 2;
         relief->cause = i % 2 ? PL_CAUSE_NODE_INODES : PL_CAUSE_NODE_BYTES;
         choice = choose(relief, tracker, NULL);
@@ -167,7 +177,7 @@ static void note_choice(struct pl_relief *relief, struct pl_tracked_pod *pod)
         pl_text_assign(&relief->chosen_uid, pod->uid) < 0)
         return; /* the next tick finds nobody chosen, and starts over */
     pl_info("pod %s/%s: chosen for relief, as it is using up the %s of filesystem %s; deciding "
-            "again in %s",
+            "again within %s",
             PL_POD_NAME(pod), relief->cause == PL_CAUSE_NODE_INODES ? "inodes" : "space",
             disk_of(relief)->device, pl_duration_format(relief->options->validation_ns).text);
 }
@@ -178,7 +188,6 @@ void pl_relief_tick(struct pl_relief *relief, struct pl_tracker *tracker, int64_
     if (!relief->options->enabled)
         return;
 
-    sample_filesystems(relief, now_ns);
     if (relief->state.phase == PL_RELIEF_WATCHING)
         choice = search(relief, tracker);
     else if (relief->chosen_uid)
@@ -186,10 +195,12 @@ void pl_relief_tick(struct pl_relief *relief, struct pl_tracker *tracker, int64_
 
     const char *uid = relief->chosen_uid ?: choice.uid;
     struct pl_tracked_pod *pod = uid ? pl_tracker_find(tracker, uid) : NULL;
+    struct pl_pressure pressure = pressure_of(relief);
     struct pl_relief_event event = {
         .type = uid ? event_for(pod, &choice) : PL_RELIEF_NOBODY_QUALIFIES,
-        .available = pressure_of(relief).available,
-        .used = choice.used,
+        .available = pressure.available,
+        .used = choice.used - choice.outside,
+        .urgent = pl_relief_is_urgent(&pressure, &choice),
     };
     struct pl_relief_step step = pl_relief_step(relief->state, event, relief->options, now_ns);
     relief->state = step.state;

@@ -94,6 +94,7 @@ int pl_snapshot_take(const struct pl_tracked_pod *pod, const struct pl_decision 
         .message = message,
         .limit = decision->limit,
         .used = decision->verdict.used,
+        .outside_bytes = decision->outside_bytes,
         .fenced = fenced,
         .scopes = scopes,
     };

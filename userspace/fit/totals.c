@@ -23,7 +23,7 @@ const struct pl_report *pl_fit_own_report(const struct pl_fit_node *node)
 static struct pl_fit_disk measured_disk(const struct pl_report_filesystem *filesystem,
                                         unsigned roles)
 {
-    int64_t free_bytes = filesystem->available_bytes - pl_report_margin_bytes(filesystem);
+    int64_t free_bytes = pl_report_free_bytes(filesystem) - pl_report_margin_bytes(filesystem);
     int64_t withheld_bytes = pl_amount_clamp((pl_amount)free_bytes - filesystem->headroom_bytes);
     return (struct pl_fit_disk){
         .roles = roles,
@@ -31,8 +31,9 @@ static struct pl_fit_disk measured_disk(const struct pl_report_filesystem *files
         .free_bytes = free_bytes,
         .promised_bytes = pl_max(filesystem->promised_bytes, withheld_bytes),
         .inodes = filesystem->inodes,
-        .headroom_inodes = pl_min(filesystem->inodes_free - pl_report_margin_inodes(filesystem),
-                                  filesystem->headroom_inodes),
+        .headroom_inodes =
+            pl_min(pl_report_free_inodes(filesystem) - pl_report_margin_inodes(filesystem),
+                   filesystem->headroom_inodes),
     };
 }
 

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "inspect/explanation.h"
 #include "inspect/recorded.h"
+#include "inspect/rows.h"
 #include "report/report.h"
 
 struct search {
@@ -66,12 +67,6 @@ static void read_reports(struct search *search)
         note(search, "The nodes' eviction records were not read", error.text);
 }
 
-static bool may_hold_disk(const pl_json *pod)
-{
-    return pl_json_at(pod, "spec.nodeName") && !pl_json_string_is(pod, "status.phase", "Failed") &&
-           !pl_json_string_is(pod, "status.phase", "Succeeded");
-}
-
 static int read_usage(struct search *search, struct pl_error *error)
 {
     struct pl_evidence *evidence = search->evidence;
@@ -93,7 +88,7 @@ static int read_cluster(struct search *search, struct pl_error *error)
     read_events(search);
     read_histories(search);
     read_reports(search);
-    if (may_hold_disk(search->evidence->pod) && read_usage(search, error) < 0)
+    if (pl_json_at(search->evidence->pod, "spec.nodeName") && read_usage(search, error) < 0)
         note(search, "Its node gave no figures", error->text);
     return 0;
 }
@@ -130,8 +125,9 @@ static void read_files(struct search *search)
     struct pl_error error = { "out of memory" };
 
     pl_json_open_array(&files, NULL);
-    if (pod && (pl_agents_files(search->agents, pod, &files, &error) < 0 ||
-                pl_json_finish(&files, &search->evidence->files) < 0))
+    if (pod && !pl_is_finished(pod) &&
+        (pl_agents_files(search->agents, pod, &files, &error) < 0 ||
+         pl_json_finish(&files, &search->evidence->files) < 0))
         note(search, "Its files were not listed", error.text);
 }
 

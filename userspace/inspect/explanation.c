@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "enforce/backoff.h"
 #include "enforce/limits.h"
+#include "inspect/rows.h"
 
 /* One eviction leaves up to three copies of its record. The fullest is kept. */
 struct records {
@@ -32,10 +33,12 @@ static pl_json **find_record(const struct records *records, const char *uid, boo
     return NULL;
 }
 
-/* A revision can be late in one place. Only a report counts repeats, but it may drop the files. */
+/* A revision can be late in one place. Only a report counts repeats and names who filled
+ * the disk, but it may drop the files. */
 static bool is_fuller(const pl_json *record, const pl_json *other)
 {
     return pl_json_integer_or(record, "used", 0) > pl_json_integer_or(other, "used", 0) ||
+           pl_json_at(record, PL_RECORD_GROWERS) ||
            (pl_json_at(record, "count") &&
             (pl_json_at(record, "largestFiles") || !pl_json_at(other, "largestFiles")));
 }
@@ -92,17 +95,23 @@ static void collect(struct records *records, const struct pl_evidence *evidence)
         qsort(records->items, records->count, sizeof(pl_json *), newest_first);
 }
 
+static bool is_ours(const struct records *records, const char *uid)
+{
+    pl_json **record = find_record(records, uid, false);
+    return record && !pl_json_string_is(*record, "outcome", PL_OUTCOME_BY_KUBELET);
+}
+
 /* What the kubelet said, if it evicted the pod and Plimsoll did not. */
 static const char *other_eviction(const struct pl_evidence *evidence, const struct records *records)
 {
     if (evidence->pod)
         return pl_json_string_is(evidence->pod, "status.reason", "Evicted") &&
-                       !find_record(records, pl_json_string(evidence->pod, "metadata.uid"), false)
+                       !is_ours(records, pl_json_string(evidence->pod, "metadata.uid"))
                    ? pl_json_string_or(evidence->pod, "status.message", "")
                    : NULL;
     PL_JSON_FOREACH (event, evidence->events)
         if (pl_json_string_is(event, "reason", "Evicted") &&
-            !find_record(records, pl_json_string(event, "involvedObject.uid"), false))
+            !is_ours(records, pl_json_string(event, "involvedObject.uid")))
             return pl_json_string_or(event, "message", "");
     return NULL;
 }
@@ -180,8 +189,9 @@ int pl_explanation_compile(const struct pl_evidence *evidence, pl_json **ret)
     pl_json_open_object(&json, NULL);
     add_identity(&json, evidence, usage, records.count ? records.items[0] : NULL);
     add_wait(&json, evidence->pod);
-    pl_json_add_copy(&json, "limits", pl_json_at(usage, "limits"));
-    int r = evidence->pod && !usage ? add_spec_limits(&json, evidence->pod) : 0;
+    bool is_running = usage && !pl_is_finished(usage);
+    pl_json_add_copy(&json, "limits", is_running ? pl_json_at(usage, "limits") : NULL);
+    int r = evidence->pod && !is_running ? add_spec_limits(&json, evidence->pod) : 0;
     pl_json_add_copy(&json, "usage", usage);
     pl_json_add_copy(&json, "files", evidence->files);
     pl_json_open_array(&json, "evictions");

@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "api/figures.h"
+#include "api/record.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "history/summary.h"
+#include "inspect/node.h"
 #include "inspect/tables.h"
 
 #define INDENT 2
@@ -20,19 +22,6 @@ static const char *text_at(const pl_json *object, const char *path)
 static struct pl_quantity_text size_at(const pl_json *object, const char *path)
 {
     return pl_size_format(pl_figure(object, path));
-}
-
-static void begin_section(struct pl_terminal *terminal, const char *title)
-{
-    fputc('\n', terminal->out);
-    pl_say(terminal, PL_TONE_HEADING, "%s", title);
-    fputc('\n', terminal->out);
-}
-
-static void add_headings(struct pl_grid *grid, const char *const *headings)
-{
-    for (; *headings; headings++)
-        pl_grid_add_heading(grid, *headings);
 }
 
 static void print_rows(struct pl_terminal *terminal, const pl_json *source, enum pl_level level)
@@ -51,7 +40,7 @@ static void print_files(struct pl_terminal *terminal, const char *title, const p
 {
     if (!pl_json_first(files))
         return;
-    begin_section(terminal, title);
+    pl_say_section(terminal, title);
     print_rows(terminal, files, PL_LEVEL_FILES);
 }
 
@@ -132,6 +121,11 @@ static void print_standing(struct pl_terminal *terminal, const pl_json *usage)
         pl_say_line(terminal,
                     "%s is in files that are deleted but still open, which du does not show.",
                     size_at(usage, "unlinkedBytes").text);
+    if (pl_figure(usage, "outsideBytes") > 0)
+        pl_say_line(terminal,
+                    "In the last ten minutes it also wrote %s to hostPaths or local volumes, which "
+                    "no limit counts.",
+                    size_at(usage, "outsideBytes").text);
     pl_say_line(terminal, "%s (mode %s: %s).", meaning_of_mode(usage), text_at(usage, "mode"),
                 text_at(usage, "modeReason"));
     print_refusals(terminal, usage);
@@ -170,7 +164,7 @@ static bool has_quota(const pl_json *limits)
 
 static void print_limits(struct pl_terminal *terminal, const pl_json *limits, bool measured)
 {
-    begin_section(terminal, "Limits");
+    pl_say_section(terminal, "Limits");
     if (!pl_json_first(limits)) {
         pl_say_line(
             terminal,
@@ -179,13 +173,13 @@ static void print_limits(struct pl_terminal *terminal, const pl_json *limits, bo
     }
 
     struct pl_grid grid = { .indent = INDENT };
-    add_headings(&grid, (const char *[]){ "OF", ">LIMIT", NULL });
+    pl_grid_add_headings(&grid, (const char *[]){ "OF", ">LIMIT", NULL });
     if (measured)
-        add_headings(&grid,
-                     (const char *[]){ ">USED", ">USE%", ">PEAK", ">FULL-IN", ">KILLED-AT", NULL });
+        pl_grid_add_headings(
+            &grid, (const char *[]){ ">USED", ">USE%", ">PEAK", ">FULL-IN", ">KILLED-AT", NULL });
     bool with_quotas = has_quota(limits);
     if (with_quotas)
-        add_headings(&grid, (const char *[]){ ">QUOTA", ">REFUSED", NULL });
+        pl_grid_add_headings(&grid, (const char *[]){ ">QUOTA", ">REFUSED", NULL });
     pl_grid_add_heading(&grid, "WORKED-OUT-FROM");
     PL_JSON_FOREACH (limit, limits) {
         pl_tables_add_place(&grid, limit, "cause", "subject");
@@ -211,7 +205,7 @@ static void print_places(struct pl_terminal *terminal, const pl_json *usage)
     if (pl_json_finish(&json, &source) < 0)
         terminal->error = -ENOMEM;
 
-    begin_section(terminal, "Where it is");
+    pl_say_section(terminal, "Where it is");
     print_rows(terminal, source, PL_LEVEL_VOLUMES);
     PL_JSON_FOREACH (scope, pl_json_at(usage, "scopes"))
         if (pl_json_at(scope, "whyWalked") && !pl_json_string_is(scope, "kind", "memoryEmptyDir"))
@@ -220,6 +214,11 @@ static void print_places(struct pl_terminal *terminal, const pl_json *usage)
 }
 
 /* ---- Evictions ---- */
+
+static bool is_by_kubelet(const pl_json *record)
+{
+    return pl_json_string_is(record, "outcome", PL_OUTCOME_BY_KUBELET);
+}
 
 static void print_verdict(struct pl_terminal *terminal, const pl_json *record, const char *who,
                           int64_t now_ns)
@@ -232,8 +231,9 @@ static void print_verdict(struct pl_terminal *terminal, const pl_json *record, c
     fputc('\n', terminal->out);
     pl_say(terminal, observed ? PL_TONE_WARNING : PL_TONE_BAD, "%s %s", who,
            observed ? "would have been evicted" : "was evicted");
-    pl_say_line(terminal, " from node %s at %s, %s ago:", text_at(record, "node"),
-                pl_time_format(time_ns).text,
+    pl_say_line(terminal,
+                "%s from node %s at %s, %s ago:", is_by_kubelet(record) ? " by the kubelet" : "",
+                text_at(record, "node"), pl_time_format(time_ns).text,
                 pl_duration_format(pl_max(now_ns - pl_max(time_ns, 0), 0)).text);
     pl_say_line(terminal, "  %.*s", (int)strlen(message) - pl_text_ends_with(message, " "),
                 message);
@@ -288,6 +288,14 @@ static void print_circumstances(struct pl_terminal *terminal, const pl_json *rec
     else if (!pl_text_after(text_at(record, "cause"), "node"))
         pl_say_line(terminal, "  It had reached %s, against a limit of %s.",
                     pl_tables_amount(record, "used").text, pl_tables_amount(record, "limit").text);
+    else if (is_by_kubelet(record))
+        pl_say_line(terminal, "  By Plimsoll's last count, it held %s in %" PRId64 " inodes.",
+                    size_at(record, "totalBytes").text, pl_figure(record, "inodes"));
+    if (pl_json_at(record, "outsideBytes"))
+        pl_say_line(
+            terminal,
+            "  It had lately written %s to hostPaths or local volumes, which stays on the node.",
+            size_at(record, "outsideBytes").text);
     /* The runtime writes logs, and is not to blame for them. */
     if (pl_json_at(record, "writer") && !logs_to_blame(record))
         pl_say_line(terminal, "  The writer was %s (PID %" PRId64 " on the node)%s.",
@@ -335,9 +343,9 @@ static void print_scopes(struct pl_terminal *terminal, const pl_json *parts)
 {
     struct pl_grid grid = { .indent = INDENT };
 
-    begin_section(terminal, "Where it was");
-    add_headings(&grid, (const char *[]){ "PLACE", ">USED", ">PEAK", ">UNLINKED", ">INODES",
-                                          "COUNTED", NULL });
+    pl_say_section(terminal, "Where it was");
+    pl_grid_add_headings(&grid, (const char *[]){ "PLACE", ">USED", ">PEAK", ">UNLINKED", ">INODES",
+                                                  "COUNTED", NULL });
     PL_JSON_FOREACH (part, parts) {
         if (pl_figure(part, "peakBytes") == 0 && pl_figure(part, "inodes") <= 1)
             continue;
@@ -369,9 +377,15 @@ static void print_evictions(struct pl_terminal *terminal, const pl_json *explana
         print_remedy(terminal, record);
         print_scopes(terminal, pl_json_at(record, "parts"));
         print_files(terminal, "Its largest files then", pl_json_at(record, "largestFiles"));
+        if (pl_json_first(pl_json_at(record, PL_RECORD_GROWERS))) {
+            pl_say_section(terminal, "Who filled the disk");
+            pl_growers_print(terminal, pl_json_at(record, PL_RECORD_GROWERS), NULL);
+        }
     }
-    if (pl_json_at(explanation, "otherEviction")) {
-        begin_section(terminal, "It was evicted, but not by Plimsoll:");
+    bool is_told = is_by_kubelet(pl_json_first(records)) &&
+                   pl_json_string_is(pl_json_first(records), "uid", uid);
+    if (pl_json_at(explanation, "otherEviction") && !is_told) {
+        pl_say_section(terminal, "It was evicted, but not by Plimsoll:");
         pl_say_line(terminal, "  %s", text_at(explanation, "otherEviction"));
     }
 }
@@ -394,7 +408,12 @@ void pl_explanation_print(struct pl_terminal *terminal, const pl_json *explanati
 
     print_opening(terminal, explanation);
     print_past(terminal, explanation, now_ns);
-    if (usage) {
+    bool is_running = usage && !pl_is_finished(usage);
+    if (usage && !is_running) {
+        pl_say_line(terminal, "It has finished, and holds %s of disk until it is deleted.",
+                    size_at(usage, "heldBytes").text);
+        print_places(terminal, usage);
+    } else if (usage) {
         if (pl_json_at(usage, "observedAt"))
             pl_say_line(terminal, "By its workload's history, it held %s of disk %s ago.",
                         size_at(usage, "usedBytes").text, age_at(usage, "observedAt", now_ns).text);
@@ -405,11 +424,11 @@ void pl_explanation_print(struct pl_terminal *terminal, const pl_json *explanati
         print_files(terminal, "Its largest files", pl_json_at(explanation, "files"));
     }
     print_evictions(terminal, explanation, now_ns);
-    if (limits && !usage)
+    if (limits && !is_running)
         print_limits(terminal, limits, false);
 
     if (pl_json_first(pl_json_at(explanation, "notes")))
-        begin_section(terminal, "Missing from this account");
+        pl_say_section(terminal, "Missing from this account");
     PL_JSON_FOREACH (note, pl_json_at(explanation, "notes"))
         pl_say_line(terminal, "  %s", text_at(note, ""));
 }

@@ -92,9 +92,8 @@ int pl_list_asked_pods(struct pl_kube *kube, const struct pl_question *question,
                            ? pl_kube_path("/api/v1/namespaces/%s/pods", question->namespace)
                            : strdup("/api/v1/pods");
     PL_AUTO(pl_freep)
-    char *query = pl_kube_path("?labelSelector=%s&fieldSelector=%s%s%s", question->selector ?: "",
-                               "status.phase!=Failed,status.phase!=Succeeded",
-                               question->pod ? ",metadata.name=" : "", question->pod ?: "");
+    char *query = pl_kube_path("?labelSelector=%s&fieldSelector=%s%s", question->selector ?: "",
+                               question->pod ? "metadata.name=" : "", question->pod ?: "");
     PL_AUTO(pl_freep)
     char *path = collection && query ? pl_text_format("%s%s", collection, query) : NULL;
 

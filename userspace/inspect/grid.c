@@ -177,3 +177,9 @@ void pl_grid_print(struct pl_grid *grid, struct pl_terminal *terminal)
     scols_unref_table(grid->table);
     *grid = (struct pl_grid){ 0 };
 }
+
+void pl_grid_add_headings(struct pl_grid *grid, const char *const *headings)
+{
+    for (; *headings; headings++)
+        pl_grid_add_heading(grid, *headings);
+}

@@ -24,6 +24,11 @@ int64_t pl_seconds_to_fill(int64_t room, int64_t growth_per_second)
     return seconds > HORIZON_SECONDS ? PL_NEVER : seconds;
 }
 
+bool pl_is_finished(const pl_json *pod)
+{
+    return pl_json_string_is(pod, "state", "finished");
+}
+
 bool pl_is_scanning(const pl_json *pod)
 {
     PL_JSON_FOREACH (scope, pl_json_at(pod, "scopes"))
@@ -104,16 +109,31 @@ static int64_t sum_on(const pl_json *filesystem, const pl_json *pod, const char 
     return sum;
 }
 
-static int64_t room_on(const pl_json *filesystem)
+int64_t pl_room_on(const pl_json *filesystem)
 {
-    return pl_figure(filesystem, "availableBytes") - pl_figure(filesystem, "thresholdBytes");
+    return pl_figure(filesystem, "availableBytes") + pl_figure(filesystem, "split.unusedImages") -
+           pl_figure(filesystem, "thresholdBytes");
+}
+
+static bool lies_on(const pl_json *grower, const pl_json *filesystem)
+{
+    return pl_json_string_is(grower, "device", pl_json_string_or(filesystem, "device", ""));
+}
+
+/* What a pod writes outside its own scopes is taken to go to the kubelet's disk. */
+static int64_t pace_on(const pl_json *filesystem, const struct pl_row *row)
+{
+    if (row->grower)
+        return lies_on(row->grower, filesystem) ? row->growth_bytes_per_second : 0;
+    bool is_nodefs = strstr(pl_json_string_or(filesystem, "roles", ""), "nodefs");
+    return sum_on(filesystem, row->item, "growthBytesPerSecond") +
+           (is_nodefs ? pl_figure(row->item, "outsideGrowthBytesPerSecond") : 0);
 }
 
 static void weigh_disks(struct pl_row *row, const pl_json *node)
 {
     PL_JSON_FOREACH (filesystem, pl_json_at(node, "filesystems")) {
-        int64_t seconds = pl_seconds_to_fill(room_on(filesystem),
-                                             sum_on(filesystem, row->item, "growthBytesPerSecond"));
+        int64_t seconds = pl_seconds_to_fill(pl_room_on(filesystem), pace_on(filesystem, row));
         if (seconds < row->full_in_seconds) {
             row->full_in_seconds = seconds;
             row->disk_fills_first = true;
@@ -130,6 +150,7 @@ static int add_pod(struct pl_rows *rows, const pl_json *pod, const pl_json *node
         if (!is_in_memory(scope) &&
             pl_figure(scope, "heldBytes") > pl_figure(row->largest, "heldBytes"))
             row->largest = scope;
+    row->growth_bytes_per_second += pl_figure(pod, "outsideGrowthBytesPerSecond");
     weigh_limits(row);
     weigh_disks(row, node);
     return 0;
@@ -152,6 +173,25 @@ static int add_pods(struct pl_rows *rows, const pl_json *usage)
     PL_JSON_FOREACH (pod, pl_json_at(usage, "pods"))
         if (add_pod(rows, pod, pl_table_get(&nodes, pl_json_string(pod, "node"))) < 0)
             return -ENOMEM;
+    return 0;
+}
+
+/* An agent lists growers only when it is asked about the whole node. */
+static int add_strangers(struct pl_rows *rows, const pl_json *usage)
+{
+    PL_JSON_FOREACH (node, pl_json_at(usage, "nodes")) {
+        PL_JSON_FOREACH (grower, pl_json_at(node, "growers")) {
+            if (pl_json_string_is(grower, "kind", "pod"))
+                continue;
+            struct pl_row *row = add_row(rows, grower, grower, "grownBytes");
+            if (!row)
+                return -ENOMEM;
+            row->namespace = "(node)";
+            row->node = pl_json_string_or(node, "name", "");
+            row->grower = grower;
+            weigh_disks(row, node);
+        }
+    }
     return 0;
 }
 
@@ -202,7 +242,10 @@ static int add_filesystems(struct pl_rows *rows, const pl_json *usage)
             if (!row)
                 return -ENOMEM;
             row->used_bytes += pl_figure(filesystem, "otherBytes");
-            set_limit(row, row->used_bytes + room_on(filesystem));
+            set_limit(row, row->used_bytes + pl_room_on(filesystem));
+            PL_JSON_FOREACH (grower, pl_json_at(node, "growers"))
+                if (!row->grower && lies_on(grower, filesystem))
+                    row->grower = grower;
             for (const pl_json *pod = first; pod && pod != end; pod = pod->next)
                 if (sum_on(filesystem, pod, "heldBytes") >
                     sum_on(filesystem, row->largest, "heldBytes"))
@@ -254,6 +297,8 @@ static int add_level(struct pl_rows *rows, const pl_json *source, enum pl_level 
         return add_files(rows, source);
     case PL_LEVEL_NODES:
         return add_filesystems(rows, source);
+    case PL_LEVEL_GROWERS:
+        return add_pods(rows, source) ?: add_strangers(rows, source);
     default:
         return add_pods(rows, source);
     }

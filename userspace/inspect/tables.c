@@ -61,6 +61,15 @@ void pl_tables_add_percent(struct pl_grid *grid, double ratio)
         pl_grid_add(grid, tone_of(ratio), "%.0f%%", floor(ratio * 100 + 1e-9));
 }
 
+void pl_tables_add_growth(struct pl_grid *grid, int64_t bytes_per_second)
+{
+    if (bytes_per_second == 0)
+        add_plain(grid, NULL);
+    else
+        pl_grid_add(grid, PL_TONE_PLAIN, "%s%s/s", bytes_per_second > 0 ? "+" : "",
+                    pl_size_format(bytes_per_second).text);
+}
+
 void pl_tables_add_time(struct pl_grid *grid, int64_t seconds, const char *suffix)
 {
     if (seconds == PL_NEVER)
@@ -160,11 +169,7 @@ CELL(bar)
 
 CELL(growth)
 {
-    int64_t rate = row->growth_bytes_per_second;
-    if (rate == 0)
-        add_plain(grid, NULL);
-    else
-        pl_grid_add(grid, PL_TONE_PLAIN, "%s%s/s", rate > 0 ? "+" : "", pl_size_format(rate).text);
+    pl_tables_add_growth(grid, row->growth_bytes_per_second);
 }
 
 CELL(full_in)
@@ -174,9 +179,10 @@ CELL(full_in)
 
 CELL(state)
 {
-    const char *word = pl_json_string_or(row->item, "state", "-");
+    const char *word = pl_json_string_or(row->item, row->grower ? "kind" : "state", "-");
+    bool is_calm = pl_text_equal(word, "ok") || pl_is_finished(row->item) || row->grower;
     enum pl_tone tone = pl_text_equal(word, "warning") ? PL_TONE_WARNING : PL_TONE_BAD;
-    pl_grid_add(grid, pl_text_equal(word, "ok") ? PL_TONE_PLAIN : tone, "%s", word);
+    pl_grid_add(grid, is_calm ? PL_TONE_PLAIN : tone, "%s", word);
 }
 
 CELL(limited_by)
@@ -189,10 +195,23 @@ CELL(place)
     pl_tables_add_place(grid, row->item, "kind", "name");
 }
 
-/* `key` names what goes before the name: a scope's kind, or a pod's namespace. */
-CELL(largest)
+CELL(mostly_in)
 {
-    pl_tables_add_place(grid, row->largest, key, "name");
+    if (pl_figure(row->item, "outsideBytes") > row->used_bytes && !row->grower)
+        add_plain(grid, "hostPath");
+    else
+        pl_tables_add_place(grid, row->largest, "kind", "name");
+}
+
+CELL(largest_pod)
+{
+    pl_tables_add_place(grid, row->largest, "namespace", "name");
+}
+
+CELL(grower)
+{
+    const char *prefix = pl_json_at(row->grower, "namespace") ? "namespace" : "kind";
+    pl_tables_add_place(grid, row->grower, prefix, "name");
 }
 
 CELL(pod_meter)
@@ -231,7 +250,7 @@ static const struct column layouts[][PL_GRID_COLUMNS] = {
         WHOSE("~NAME"), USE,
         { "STATE", WITH_ROOM, state, NULL },
         { "~LIMITED-BY", WITH_ROOM, limited_by, NULL },
-        { "~MOSTLY-IN", WITH_ROOM, largest, "kind" },
+        { "~MOSTLY-IN", WITH_ROOM, mostly_in, NULL },
         { ">ENFORCED", WHEN_WIDE, size, "usedBytes" },
         { ">KUBELET", WHEN_WIDE, size, "kubeletBytes" },
         { ">UNLINKED", WHEN_WIDE, size, "unlinkedBytes" },
@@ -270,11 +289,18 @@ static const struct column layouts[][PL_GRID_COLUMNS] = {
         { ">PODS", WITH_ROOM, size, "podBytes" },
         { ">OTHER", WITH_ROOM, size, "otherBytes" },
         { "DISK", WITH_ROOM, text, "roles" },
-        { "~LARGEST-POD", WITH_ALL_PODS, largest, "namespace" },
+        { "~LARGEST-POD", WITH_ALL_PODS, largest_pod, NULL },
+        { "~TOP-GROWER", WITH_ALL_PODS, grower, NULL },
         { ">CAPACITY", WHEN_WIDE, size, "capacityBytes" },
         { ">PROMISED", WHEN_WIDE, size, "promisedBytes" },
         { ">INODES", WHEN_WIDE, number, "inodes" },
         { "DEVICE", WHEN_WIDE, text, "device" },
+        { ">RUNNING", WHEN_WIDE, size, "split.runningPods" },
+        { ">FINISHED", WHEN_WIDE, size, "split.finishedPods" },
+        { ">IMAGES", WHEN_WIDE, size, "split.imagesInUse" },
+        { ">UNUSED-IMAGES", WHEN_WIDE, size, "split.unusedImages" },
+        { ">DELETED-OPEN", WHEN_WIDE, size, "split.deletedOpen" },
+        { ">REST", WHEN_WIDE, size, "split.rest" },
     },
 };
 // clang-format on
@@ -293,16 +319,17 @@ void pl_tables_print(struct pl_terminal *terminal, const struct pl_rows *rows, e
         [WHEN_WIDE] = style.wide,
     };
     size_t count = style.max_rows && style.max_rows < rows->count ? style.max_rows : rows->count;
+    const struct column *layout = layouts[level == PL_LEVEL_GROWERS ? PL_LEVEL_PODS : level];
     struct pl_grid grid = { .indent = style.indent, .max_width = style.max_width };
 
-    for (const struct column *column = layouts[level]; column->heading; column++) {
+    for (const struct column *column = layout; column->heading; column++) {
         if (shown[column->when])
             pl_grid_add_heading(&grid, column->heading);
         if (column->when < WITH_ROOM)
             grid.essential_columns = grid.column_count;
     }
     for (size_t i = 0; i < count; i++)
-        for (const struct column *column = layouts[level]; column->heading; column++)
+        for (const struct column *column = layout; column->heading; column++)
             if (shown[column->when])
                 column->add(&grid, &rows->items[i], column->key);
     pl_grid_print(&grid, terminal);

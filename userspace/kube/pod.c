@@ -247,6 +247,8 @@ int pl_pod_from_json(const pl_json *object, struct pl_pod **ret)
     r = r ?: pl_workload_of_pod(object, &pod->workload);
     r = r ?: decode_spec(pod, pl_json_at(object, "spec"));
     r = r ?: decode_request(pod, object);
+    if (r == 0 && pl_json_string_is(object, "status.reason", "Evicted"))
+        r = pl_text_assign(&pod->eviction_message, pl_json_string(object, "status.message"));
     if (r < 0)
         return r;
     decode_status(pod, pl_json_at(object, "status"));
@@ -275,6 +277,7 @@ void pl_pod_free(struct pl_pod *pod)
     free(pod->name);
     free(pod->uid);
     free(pod->node_uid);
+    free(pod->eviction_message);
     free(pod);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "base/yaml.h"
@@ -14,6 +15,7 @@
 /* So that their product is still a size. */
 #define MAX_LOG_FILE_BYTES (1024 * PL_GIB)
 #define MAX_LOG_FILES 1000
+#define DEFAULT_IMAGE_MINIMUM_AGE_NS (2 * PL_MINUTE)
 
 static struct pl_kubelet_config blank_config(const char *source)
 {
@@ -38,7 +40,15 @@ static int apply(struct pl_kubelet_config *config, const pl_json *settings, cons
     if (pl_quantity_from_json(pl_json_member(settings, "containerLogMaxSize"), &size) == 0)
         config->log_file_bytes = pl_quantity_value(size);
     config->log_files = pl_json_integer_or(settings, "containerLogMaxFiles", config->log_files);
+    const char *age = pl_json_string(settings, "imageMinimumGCAge");
+    if (age && pl_duration_parse(age, &config->image_minimum_age_ns) < 0)
+        return pl_fail(error, -EINVAL, "imageMinimumGCAge is not a duration, such as 2m");
     return pl_thresholds_apply_config(&config->thresholds, settings, source, error);
+}
+
+int64_t pl_kubelet_image_minimum_age_ns(const struct pl_kubelet_config *config)
+{
+    return config->image_minimum_age_ns ?: DEFAULT_IMAGE_MINIMUM_AGE_NS;
 }
 
 int pl_kubelet_config_from_configz(const pl_json *answer, struct pl_kubelet_config *ret,

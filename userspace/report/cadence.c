@@ -61,10 +61,12 @@ struct pl_report_gist pl_report_gist(const struct pl_report *report)
         mix_text(&gist.facts, fs->device);
         mix_text(&gist.facts, fs->threshold_source);
         mix(&gist.facts, fs->roles);
+        mix(&gist.facts, fs->knows_images);
         /* On ZFS the capacity moves with every write to the pool, and this with it. */
         mix(&gist.facts, fs->threshold_bytes / SMALLEST_STEP_BYTES);
         gist.filesystems[i] = (struct pl_gist_figures){ fs->available_bytes, fs->headroom_bytes,
-                                                        fs->headroom_inodes };
+                                                        .headroom_inodes = fs->headroom_inodes };
+        memcpy(gist.filesystems[i].split_bytes, fs->split_bytes, sizeof(fs->split_bytes));
     }
     for (size_t i = 0; i < report->included_pod_count; i++)
         mix_text(&gist.facts, report->included_pods[i]);
@@ -98,6 +100,10 @@ enum pl_change pl_report_change(const struct pl_report_gist *before,
             has_moved(old->headroom_inodes, new->headroom_inodes, new->headroom_inodes,
                       SMALLEST_STEP_INODES))
             return PL_CHANGE_FIGURES;
+        for (enum pl_disk_part part = 0; part < PL_PART_COUNT; part++)
+            if (has_moved(old->split_bytes[part], new->split_bytes[part], new->available_bytes,
+                          SMALLEST_STEP_BYTES))
+                return PL_CHANGE_FIGURES;
     }
     return before->peaks != after->peaks ? PL_CHANGE_FIGURES : PL_CHANGE_NONE;
 }

@@ -48,8 +48,43 @@ static int64_t threshold_of(const struct pl_thresholds *thresholds, unsigned rol
     return pl_max(level, image_level);
 }
 
-static int describe_disk(const struct pl_disk *disk, const struct pl_thresholds *thresholds,
-                         const struct pl_sample *sample, struct pl_report_filesystem *fs)
+/* Each part gets what the earlier ones have left, since files that share blocks count in full, and
+ * figures are of different moments. What the kubelet could free comes last, so it is never too
+ * high. */
+static void split_disk(const struct pl_disk *disk, size_t index, const struct pl_sample *sample,
+                       struct pl_report_filesystem *fs)
+{
+    static const enum pl_disk_part order[] = { PL_PART_RUNNING_PODS, PL_PART_DELETED_OPEN,
+                                               PL_PART_FINISHED_PODS, PL_PART_IMAGES,
+                                               PL_PART_UNUSED_IMAGES };
+    int64_t *parts = fs->split_bytes;
+
+    for (size_t i = 0; i < sample->pod_count; i++)
+        parts[sample->pods[i].ended ? PL_PART_FINISHED_PODS : PL_PART_RUNNING_PODS] +=
+            held_bytes(&sample->pods[i], disk->roles);
+    int64_t unlinked =
+        pl_min(sample->deleted_open[index].of_pods_bytes, parts[PL_PART_RUNNING_PODS]);
+    parts[PL_PART_RUNNING_PODS] -= unlinked;
+    parts[PL_PART_DELETED_OPEN] = unlinked + sample->deleted_open[index].of_others_bytes;
+    if (disk->roles & PL_ROLE_IMAGEFS) {
+        parts[PL_PART_IMAGES] = sample->image_bytes;
+        parts[PL_PART_UNUSED_IMAGES] = sample->unused_image_bytes;
+        fs->unused_image_inodes =
+            pl_min(sample->unused_image_inodes, pl_max(0, disk->inodes - disk->inodes_free));
+    }
+
+    parts[PL_PART_REST] = pl_max(0, disk->used_bytes);
+    for (size_t i = 0; i < PL_COUNT(order); i++) {
+        parts[order[i]] = pl_min(parts[order[i]], parts[PL_PART_REST]);
+        parts[PL_PART_REST] -= parts[order[i]];
+    }
+    fs->has_split = true;
+    fs->knows_images = sample->knows_images || !(disk->roles & PL_ROLE_IMAGEFS);
+}
+
+static int describe_disk(const struct pl_disk *disk, size_t index,
+                         const struct pl_thresholds *thresholds, const struct pl_sample *sample,
+                         struct pl_report_filesystem *fs)
 {
     const char *source;
 
@@ -76,6 +111,7 @@ static int describe_disk(const struct pl_disk *disk, const struct pl_thresholds 
     }
     /* Reflinked files count in full for each pod, so pods can hold more than the disk does. */
     fs->other_bytes = pl_max(0, disk->used_bytes - fs->pod_bytes);
+    split_disk(disk, index, sample, fs);
     pl_report_derive_headroom(fs);
     return fs->device && fs->threshold_source ? 0 : -ENOMEM;
 }
@@ -160,7 +196,7 @@ int pl_capacity_describe(const struct pl_disks *disks, const struct pl_threshold
 {
     for (size_t i = 0; i < disks->count; i++) {
         struct pl_report_filesystem *fs = PL_APPEND(report->filesystems, report->filesystem_count);
-        if (!fs || describe_disk(&disks->items[i], thresholds, sample, fs) < 0)
+        if (!fs || describe_disk(&disks->items[i], i, thresholds, sample, fs) < 0)
             return -ENOMEM;
     }
     return list_pods(sample, report) ?: list_consumers(sample, report) ?: list_peaks(sample, report);

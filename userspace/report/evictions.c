@@ -46,7 +46,9 @@ static bool is_repeat(const pl_json *a, const pl_json *b)
     return pl_json_string(a, "workload") && agree_on(a, b, "workload") &&
            agree_on(a, b, "namespace") && agree_on(a, b, "cause") && agree_on(a, b, "subject") &&
            pl_json_string_is(a, "outcome", "observed") ==
-               pl_json_string_is(b, "outcome", "observed");
+               pl_json_string_is(b, "outcome", "observed") &&
+           pl_json_string_is(a, "outcome", "evictedByKubelet") ==
+               pl_json_string_is(b, "outcome", "evictedByKubelet");
 }
 
 /* Adds a record that is older than those before it. */

@@ -58,11 +58,28 @@ void pl_report_free(struct pl_report *report)
     free(report);
 }
 
+int64_t pl_report_free_bytes(const struct pl_report_filesystem *filesystem)
+{
+    return pl_add_saturating(filesystem->available_bytes,
+                             filesystem->split_bytes[PL_PART_UNUSED_IMAGES]);
+}
+
+int64_t pl_report_free_inodes(const struct pl_report_filesystem *filesystem)
+{
+    return pl_add_saturating(filesystem->inodes_free, filesystem->unused_image_inodes);
+}
+
 void pl_report_derive_headroom(struct pl_report_filesystem *fs)
 {
     fs->headroom_bytes =
-        pl_add_saturating(fs->available_bytes - fs->threshold_bytes, -fs->promised_bytes);
-    fs->headroom_inodes = fs->inodes_free - fs->threshold_inodes;
+        pl_add_saturating(pl_report_free_bytes(fs) - fs->threshold_bytes, -fs->promised_bytes);
+    fs->headroom_inodes = pl_report_free_inodes(fs) - fs->threshold_inodes;
+}
+
+bool pl_report_knows_part(const struct pl_report_filesystem *filesystem, enum pl_disk_part part)
+{
+    bool is_of_images = part == PL_PART_IMAGES || part == PL_PART_UNUSED_IMAGES;
+    return filesystem->has_split && (filesystem->knows_images || !is_of_images);
 }
 
 int64_t pl_report_margin_bytes(const struct pl_report_filesystem *filesystem)
@@ -146,6 +163,16 @@ bool pl_report_includes_pod(const struct pl_report *report, const char *uid)
 const char *pl_role_name(enum pl_role role)
 {
     return role == PL_ROLE_NODEFS ? "nodefs" : role == PL_ROLE_IMAGEFS ? "imagefs" : "logs";
+}
+
+const char *pl_disk_part_name(enum pl_disk_part part)
+{
+    static const char *const names[PL_PART_COUNT] = {
+        [PL_PART_RUNNING_PODS] = "runningPods", [PL_PART_FINISHED_PODS] = "finishedPods",
+        [PL_PART_IMAGES] = "imagesInUse",       [PL_PART_UNUSED_IMAGES] = "unusedImages",
+        [PL_PART_DELETED_OPEN] = "deletedOpen", [PL_PART_REST] = "rest",
+    };
+    return names[part];
 }
 
 const char *pl_volume_state_name(enum pl_volume_state state)

@@ -111,6 +111,13 @@ static void read_filesystem(struct reader *reader, const pl_json *json,
     fs->promised_bytes = amount(reader, json, "promisedBytes", 0);
     fs->growth_bytes_per_second = integer(reader, json, "growthBytesPerSecond", 0);
 
+    const pl_json *split = pl_json_at(json, "split");
+    fs->has_split = split;
+    fs->knows_images = pl_json_at(split, pl_disk_part_name(PL_PART_UNUSED_IMAGES));
+    for (enum pl_disk_part part = 0; part < PL_PART_COUNT; part++)
+        fs->split_bytes[part] = amount(reader, split, pl_disk_part_name(part), 0);
+    fs->unused_image_inodes = amount(reader, json, "unusedImageInodes", 0);
+
     pl_report_derive_headroom(fs);
     fs->headroom_bytes = integer(reader, json, "headroomBytes", fs->headroom_bytes);
     fs->headroom_inodes = integer(reader, json, "headroomInodes", fs->headroom_inodes);

@@ -22,6 +22,18 @@ struct detail {
 
 static const struct detail full_detail = { true, SIZE_MAX };
 
+void pl_report_add_split(struct pl_json_builder *json,
+                         const struct pl_report_filesystem *filesystem)
+{
+    if (!filesystem->has_split)
+        return;
+    pl_json_open_object(json, "split");
+    for (enum pl_disk_part part = 0; part < PL_PART_COUNT; part++)
+        if (pl_report_knows_part(filesystem, part))
+            pl_json_add_integer(json, pl_disk_part_name(part), filesystem->split_bytes[part]);
+    pl_json_close(json);
+}
+
 static void add_filesystem(struct pl_json_builder *json, const struct pl_report_filesystem *fs)
 {
     pl_json_open_object(json, NULL);
@@ -46,6 +58,9 @@ static void add_filesystem(struct pl_json_builder *json, const struct pl_report_
     pl_json_add_integer(json, "headroomBytes", fs->headroom_bytes);
     pl_json_add_integer(json, "headroomInodes", fs->headroom_inodes);
     pl_json_add_integer(json, "growthBytesPerSecond", fs->growth_bytes_per_second);
+    pl_report_add_split(json, fs);
+    if (fs->unused_image_inodes > 0)
+        pl_json_add_integer(json, "unusedImageInodes", fs->unused_image_inodes);
     pl_json_close(json);
 }
 

@@ -13,8 +13,8 @@ struct pl_auth_check {
     struct pl_kube *kube;
     struct pl_kube_call *call;
     char *audience;
-    char *namespace;
-    char *pod_name;
+    char *namespace; /* NULL for a node */
+    char *name;
     char *account;
     pl_auth_done *done;
     void *context;
@@ -50,6 +50,11 @@ static int send_review(struct pl_auth_check *check, const char *path, struct pl_
     return r ?: pl_kube_send(check->kube, &request, done, check, &check->call);
 }
 
+static const char *resource_of(const struct pl_auth_check *check)
+{
+    return check->namespace ? "podfiles" : "nodefiles";
+}
+
 static void on_access_review(const struct pl_kube_response *response, void *context)
 {
     struct pl_auth_check *check = context;
@@ -61,8 +66,9 @@ static void on_access_review(const struct pl_kube_response *response, void *cont
         PL_AUTO(pl_freep) char *account = PL_MOVE(check->account);
         check->done(PL_AUTH_ALLOWED, account, check->context);
     } else {
-        pl_error_set(&refusal, 0, "%s may not get podfiles.plimsoll.dev in namespace %s",
-                     check->account, check->namespace);
+        pl_error_set(&refusal, 0, "%s may not get %s.plimsoll.dev%s%s", check->account,
+                     resource_of(check), check->namespace ? " in namespace " : "",
+                     check->namespace ?: "");
         check->done(PL_AUTH_FORBIDDEN, refusal.text, check->context);
     }
 }
@@ -82,9 +88,9 @@ static int review_access(struct pl_auth_check *check, const pl_json *user)
     pl_json_open_object(&json, "resourceAttributes");
     pl_json_add_string(&json, "verb", "get");
     pl_json_add_string(&json, "group", "plimsoll.dev");
-    pl_json_add_string(&json, "resource", "podfiles");
+    pl_json_add_string(&json, "resource", resource_of(check));
     pl_json_add_string(&json, "namespace", check->namespace);
-    pl_json_add_string(&json, "name", check->pod_name);
+    pl_json_add_string(&json, "name", check->name);
     return send_review(check, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &json,
                        on_access_review);
 }
@@ -106,22 +112,32 @@ static void on_token_review(const struct pl_kube_response *response, void *conte
     if (response->error < 0)
         check->done(PL_AUTH_FAILED, response->message, check->context);
     else if (!is_ticket(status, check->audience))
-        check->done(PL_AUTH_UNAUTHENTICATED, "that is not a current ticket for this pod",
+        check->done(PL_AUTH_UNAUTHENTICATED,
+                    check->namespace ? "that is not a current ticket for this pod"
+                                     : "that is not a current ticket for this node",
                     check->context);
     else if (review_access(check, pl_json_at(status, "user")) < 0)
         check->done(PL_AUTH_FAILED, "out of memory", check->context);
 }
 
-int pl_auth_start(struct pl_kube *kube, const char *ticket, const struct pl_pod *pod,
-                  pl_auth_done *done, void *context, struct pl_auth_check **ret)
+/* Whose files are asked for. */
+struct subject {
+    const char *namespace;
+    const char *name;
+    const char *id;
+};
+
+static int start(struct pl_kube *kube, const char *ticket, struct subject subject,
+                 pl_auth_done *done, void *context, struct pl_auth_check **ret)
 {
     PL_AUTO(pl_auth_freep) struct pl_auth_check *check = calloc(1, sizeof(*check));
     if (!check)
         return -ENOMEM;
     *check = (struct pl_auth_check){ .kube = kube, .done = done, .context = context };
-    check->audience = pl_text_format(PL_TICKET_AUDIENCE "%s", pod->uid);
-    if (!check->audience || pl_text_assign(&check->namespace, pod->namespace) < 0 ||
-        pl_text_assign(&check->pod_name, pod->name) < 0)
+    check->audience = pl_text_format(PL_TICKET_AUDIENCE "%s%s",
+                                     subject.namespace ? "" : PL_TICKET_NODE_PREFIX, subject.id);
+    if (!check->audience || pl_text_assign(&check->namespace, subject.namespace) < 0 ||
+        pl_text_assign(&check->name, subject.name) < 0)
         return -ENOMEM;
 
     struct pl_json_builder json = { 0 };
@@ -136,6 +152,19 @@ int pl_auth_start(struct pl_kube *kube, const char *ticket, const struct pl_pod 
     return r;
 }
 
+int pl_auth_start(struct pl_kube *kube, const char *ticket, const struct pl_pod *pod,
+                  pl_auth_done *done, void *context, struct pl_auth_check **ret)
+{
+    return start(kube, ticket, (struct subject){ pod->namespace, pod->name, pod->uid }, done,
+                 context, ret);
+}
+
+int pl_auth_start_for_node(struct pl_kube *kube, const char *ticket, const char *node,
+                           pl_auth_done *done, void *context, struct pl_auth_check **ret)
+{
+    return start(kube, ticket, (struct subject){ NULL, node, node }, done, context, ret);
+}
+
 void pl_auth_free(struct pl_auth_check *check)
 {
     if (!check)
@@ -143,7 +172,7 @@ void pl_auth_free(struct pl_auth_check *check)
     pl_kube_cancel(&check->call);
     free(check->audience);
     free(check->namespace);
-    free(check->pod_name);
+    free(check->name);
     free(check->account);
     free(check);
 }

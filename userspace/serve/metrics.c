@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/version.h"
+#include "serve/metrics_disk.h"
 #include "serve/metrics_pods.h"
 #include "serve/roles.h"
 
@@ -26,7 +27,7 @@ static const struct family filesystem_families[] = {
     { "filesystem_pod_bytes", "Space that pods hold.", FILESYSTEM(pod_bytes) },
     { "filesystem_other_bytes", "Space in use by images and the system.", FILESYSTEM(other_bytes) },
     { "filesystem_promised_bytes", "Space promised to pods and not yet used.", FILESYSTEM(promised_bytes) },
-    { "filesystem_headroom_bytes", "Available, less the threshold and promises.", FILESYSTEM(headroom_bytes) },
+    { "filesystem_headroom_bytes", "Available or in unused images, less the threshold and promises.", FILESYSTEM(headroom_bytes) },
     { "filesystem_capacity_inodes", "Inodes in all; 0 if the number is not fixed.", FILESYSTEM(inodes) },
     { "filesystem_available_inodes", "Inodes that are free.", FILESYSTEM(inodes_free) },
     { "filesystem_threshold_inodes", "The kubelet evicts when fewer are free.", FILESYSTEM(threshold_inodes) },
@@ -218,6 +219,7 @@ int pl_metrics_render(const struct pl_view *view,
     write_agent(&text, view, file_requests_total);
     pl_metrics_write_pods(&text, view);
     write_filesystems(&text, view->report ?: &no_report);
+    pl_metrics_write_disks(&text, view);
     write_drivers(&text, view->report ?: &no_report);
     write_gaps(&text, &(view->report ?: &no_report)->gaps);
     write_enforcement(&text, &view->counters);

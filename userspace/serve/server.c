@@ -16,10 +16,11 @@
 /* Each costs a walk of a pod, which competes with the walks that evictions wait for. */
 #define MAX_SURVEYS 4
 
-/* A request for a pod's files, while its ticket is checked and then while the pod is walked. */
+/* A request for file names, while its ticket is checked and then while a pod is walked. */
 struct inquiry {
     struct pl_server *server; /* NULL once the server has gone */
     struct pl_http_request *request;
+    bool is_for_node;
     struct pl_auth_check *check;
     struct inquiry *prev, *next;
 };
@@ -79,6 +80,8 @@ static void reply_usage(struct pl_server *server, struct pl_http_request *reques
         reply_out_of_memory(request);
         return;
     }
+    if (!query.namespace && !query.pod && server->source.looked_at)
+        server->source.looked_at(server->source.context);
     pl_usage_json(&json, &view, &query);
     pl_http_reply_json(request, 200, &json);
 }
@@ -95,11 +98,13 @@ static void serve_local_usage(struct pl_http_request *request, void *server)
 
 /* ---- File names ---- */
 
-static struct inquiry *inquiry_new(struct pl_server *server, struct pl_http_request *request)
+static struct inquiry *inquiry_new(struct pl_server *server, struct pl_http_request *request,
+                                   bool is_for_node)
 {
     struct inquiry *inquiry = calloc(1, sizeof(*inquiry));
     if (inquiry) {
-        *inquiry = (struct inquiry){ .server = server, .request = request };
+        *inquiry =
+            (struct inquiry){ .server = server, .request = request, .is_for_node = is_for_node };
         DL_APPEND(server->inquiries, inquiry);
     }
     return inquiry;
@@ -151,6 +156,17 @@ static void start_survey(struct inquiry *inquiry, const char *caller)
     }
 }
 
+static void reply_node_files(struct inquiry *inquiry, const char *caller)
+{
+    const struct pl_server_source *source = &inquiry->server->source;
+    struct pl_json_builder json = { 0 };
+
+    pl_info("listing the node's files for %s", caller);
+    source->list_node_files(&json, source->context);
+    pl_http_reply_json(inquiry->request, 200, &json);
+    inquiry_free(inquiry);
+}
+
 static void on_verdict(enum pl_auth_verdict verdict, const char *detail, void *context)
 {
     static const int statuses[PL_AUTH_VERDICT_COUNT] = {
@@ -163,7 +179,9 @@ static void on_verdict(enum pl_auth_verdict verdict, const char *detail, void *c
 
     inquiry->server->file_requests_total[verdict]++;
     pl_auth_free(PL_MOVE(inquiry->check));
-    if (verdict == PL_AUTH_ALLOWED)
+    if (verdict == PL_AUTH_ALLOWED && inquiry->is_for_node)
+        reply_node_files(inquiry, detail);
+    else if (verdict == PL_AUTH_ALLOWED)
         start_survey(inquiry, detail);
     else
         turn_away(inquiry, statuses[verdict], detail);
@@ -175,6 +193,9 @@ static int check_ticket(struct inquiry *inquiry, const char *ticket)
     PL_AUTO(pl_view_done) struct pl_view view = { 0 };
     int r = server->source.view(&view, server->source.context);
 
+    if (r == 0 && inquiry->is_for_node)
+        return pl_auth_start_for_node(server->kube, ticket, view.node_name, on_verdict, inquiry,
+                                      &inquiry->check);
     for (size_t i = 0; r == 0 && i < view.pod_count; i++)
         if (pl_text_equal(view.pods[i].pod->uid, pl_http_query(inquiry->request, "uid")))
             return pl_auth_start(server->kube, ticket, view.pods[i].pod, on_verdict, inquiry,
@@ -182,11 +203,11 @@ static int check_ticket(struct inquiry *inquiry, const char *ticket)
     return r ?: -ENOENT;
 }
 
-static void serve_files(struct pl_http_request *request, void *context)
+static void demand_ticket(struct pl_server *server, struct pl_http_request *request,
+                          bool is_for_node)
 {
-    struct pl_server *server = context;
     const char *ticket = pl_http_header(request, PL_TICKET_HEADER);
-    struct inquiry *inquiry = inquiry_new(server, request);
+    struct inquiry *inquiry = inquiry_new(server, request, is_for_node);
     int r = 0;
 
     if (!inquiry)
@@ -205,13 +226,33 @@ static void serve_files(struct pl_http_request *request, void *context)
         on_verdict(PL_AUTH_FAILED, strerror(-r), inquiry);
 }
 
-static void serve_local_files(struct pl_http_request *request, void *server)
+static void admit_root(struct pl_server *server, struct pl_http_request *request, bool is_for_node)
 {
-    struct inquiry *inquiry = inquiry_new(server, request);
+    struct inquiry *inquiry = inquiry_new(server, request, is_for_node);
     if (inquiry)
         on_verdict(PL_AUTH_ALLOWED, "the node's root", inquiry);
     else
         reply_out_of_memory(request);
+}
+
+static void serve_files(struct pl_http_request *request, void *server)
+{
+    demand_ticket(server, request, false);
+}
+
+static void serve_node_files(struct pl_http_request *request, void *server)
+{
+    demand_ticket(server, request, true);
+}
+
+static void serve_local_files(struct pl_http_request *request, void *server)
+{
+    admit_root(server, request, false);
+}
+
+static void serve_local_node_files(struct pl_http_request *request, void *server)
+{
+    admit_root(server, request, true);
 }
 
 /* ---- The server ---- */
@@ -219,12 +260,13 @@ static void serve_local_files(struct pl_http_request *request, void *server)
 static const struct pl_http_route network_routes[] = {
     { "GET", "/healthz", serve_health },  { "GET", "/readyz", serve_readiness },
     { "GET", "/metrics", serve_metrics }, { "GET", "/v1/usage", serve_usage },
-    { "GET", "/v1/files", serve_files },
+    { "GET", "/v1/files", serve_files },  { "GET", "/v1/node-files", serve_node_files },
 };
 
 static const struct pl_http_route local_routes[] = {
     { "GET", "/v1/usage", serve_local_usage },
     { "GET", "/v1/files", serve_local_files },
+    { "GET", "/v1/node-files", serve_local_node_files },
 };
 
 static int listen_on(struct pl_server *server, const char *address,

@@ -101,6 +101,8 @@ static void add_pod(struct pl_json_builder *json, const char *node, const struct
     add_unless_unlimited(json, "limitBytes", pod->limit_bytes);
     pl_json_add_integer(json, "inodes", pod->inodes);
     pl_json_add_integer(json, "growthBytesPerSecond", pod->growth_bytes_per_second);
+    pl_json_add_integer(json, "outsideBytes", pod->outside_bytes);
+    pl_json_add_integer(json, "outsideGrowthBytesPerSecond", pod->outside_growth_bytes_per_second);
     add_limits(json, pod);
     add_containers(json, pod);
     add_scopes(json, pod);
@@ -123,6 +125,18 @@ static void add_filesystems(struct pl_json_builder *json, const struct pl_report
         pl_json_add_integer(json, "promisedBytes", fs->promised_bytes);
         pl_json_add_integer(json, "inodes", fs->inodes - fs->inodes_free);
         pl_json_add_integer(json, "growthBytesPerSecond", fs->growth_bytes_per_second);
+        pl_report_add_split(json, fs);
+        pl_json_close(json);
+    }
+    pl_json_close(json);
+}
+
+static void add_growers(struct pl_json_builder *json, const struct pl_view *view)
+{
+    pl_json_open_array(json, "growers");
+    for (size_t i = 0; i < view->grower_count; i++) {
+        pl_json_open_object(json, NULL);
+        pl_grower_add_json(json, &view->growers[i]);
         pl_json_close(json);
     }
     pl_json_close(json);
@@ -133,6 +147,14 @@ static bool is_asked_for(const struct pl_usage_query *query, const char *namespa
 {
     return (!query->namespace || pl_text_equal(query->namespace, namespace)) &&
            (!query->pod || pl_text_equal(query->pod, name));
+}
+
+static void add_pods(struct pl_json_builder *json, const char *node, const struct pl_view_pod *pods,
+                     size_t count, const struct pl_usage_query *query)
+{
+    for (size_t i = 0; i < count; i++)
+        if (is_asked_for(query, pods[i].pod->namespace, pods[i].pod->name))
+            add_pod(json, node, &pods[i], query->privileged);
 }
 
 void pl_usage_json(struct pl_json_builder *json, const struct pl_view *view,
@@ -147,14 +169,17 @@ void pl_usage_json(struct pl_json_builder *json, const struct pl_view *view,
     add_filesystems(json, view->report);
     if (view->report && view->report->log_retention_bytes)
         pl_json_add_integer(json, "logRetentionBytes", view->report->log_retention_bytes);
+    if (!query->namespace && !query->pod)
+        add_growers(json, view);
+    pl_json_add_string(json, "growersProblem", view->growers_problem);
+    pl_json_add_string(json, "imagesProblem", view->images_problem);
     if (view->report)
         pl_gaps_add_json(json, &view->report->gaps);
     pl_json_close(json);
 
     pl_json_open_array(json, "pods");
-    for (size_t i = 0; i < view->pod_count; i++)
-        if (is_asked_for(query, view->pods[i].pod->namespace, view->pods[i].pod->name))
-            add_pod(json, view->node_name, &view->pods[i], query->privileged);
+    add_pods(json, view->node_name, view->finished_pods, view->finished_pod_count, query);
+    add_pods(json, view->node_name, view->pods, view->pod_count, query);
     pl_json_close(json);
 
     if (!query->privileged)

@@ -52,7 +52,7 @@ static void assert_tainted(struct pl_node_cache *cache, int64_t now_ns, const ch
 }
 
 #define CACHE(name) PL_AUTO(pl_node_cache_done) struct pl_node_cache name = { 0 }
-#define IMAGE(size) "status: {images: [{names: [app, app@sha], sizeBytes: " size "}]}"
+#define ONE_DISK_WITH(rest) DISK("nodefs, imagefs", "150", rest)
 
 static void taints_by_the_margin_of_the_scarcest_disk(void **state)
 {
@@ -70,49 +70,22 @@ static void taints_by_the_margin_of_the_scarcest_disk(void **state)
           "availableBytes: 199}",
           "a" },
         /* Images that can be deleted are free space, on the disk that they are on. */
-        { IMAGE("50"), ONE_DISK("150"), "" },
-        { IMAGE("49"), ONE_DISK("150"), "a" },
-        { "status: {images: [{sizeBytes: 13}], nodeInfo: {containerRuntimeVersion: "
-          "'containerd://2'}}",
-          ONE_DISK("150"), "" },
-        { IMAGE("500"), DISK("nodefs, imagefs", "150", "inodes: 1000, inodesFree: 10"), "" },
-        { IMAGE("500"), DISK("nodefs, imagefs", "150", "podBytes: 840"), "a" },
-        { IMAGE("500"), DISK("nodefs", "150", "") "," DISK("imagefs", "150", ""), "a" },
+        { "", ONE_DISK_WITH("split: {unusedImages: 50}"), "" },
+        { "", ONE_DISK_WITH("split: {unusedImages: 49}, otherBytes: 850"), "a" },
+        { "", DISK("nodefs, imagefs", "900", "inodes: 1000, inodesFree: 10, unusedImageInodes: 90"),
+          "" },
+        { "", DISK("nodefs", "150", "") "," DISK("imagefs", "150", "split: {unusedImages: 500}"),
+          "a" },
+        /* Where they are not known, only pods can make a node short. */
+        { "", ONE_DISK_WITH("split: {rest: 850}, otherBytes: 850"), "" },
+        { "", ONE_DISK_WITH("podBytes: 840, otherBytes: 10"), "a" },
+        { "", DISK("nodefs", "150", "otherBytes: 850"), "a" },
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
         CACHE(cache);
         assert_ok(add_node(&cache, "a", cases[i][0], cases[i][1]));
         assert_ok(add_node(&cache, "b", "", ONE_DISK("900")));
         assert_tainted(&cache, 0, cases[i][2]);
-    }
-}
-
-#define USER(status) "{spec: {nodeName: a}, status: {initContainerStatuses: [{" status "}]}}"
-
-static void an_image_in_use_cannot_be_deleted(void **state)
-{
-    CACHE(cache);
-    assert_ok(add_node(&cache, "a", IMAGE("500"), ONE_DISK("150")));
-    assert_ok(add_node(&cache, "b", "", ONE_DISK("900")));
-    assert_ok(put(&cache, pl_node_cache_put_pod, "p", USER("image: other")));
-    assert_tainted(&cache, 0, "");
-    assert_ok(put(&cache, pl_node_cache_put_pod, "p", USER("image: alias, imageID: app@sha")));
-    assert_tainted(&cache, 0, "a");
-    pl_node_cache_remove_pod(&cache, "p");
-    assert_tainted(&cache, 0, "");
-}
-
-static void allows_for_images_that_are_off_a_full_list(void **state)
-{
-    for (int count = 49; count <= 50; count++) {
-        CACHE(cache);
-        char fields[4096] = "status: {images: [";
-        for (int i = 1; i <= count; i++)
-            sprintf(strchr(fields, '\0'), "{names: [app], sizeBytes: 1}%s", i < count ? "," : "]}");
-        assert_ok(add_node(&cache, "a", fields, ONE_DISK("150")));
-        assert_ok(add_node(&cache, "b", "", ONE_DISK("900")));
-        assert_ok(put(&cache, pl_node_cache_put_pod, "p", USER("image: app")));
-        assert_tainted(&cache, 0, count == 50 ? "" : "a");
     }
 }
 
@@ -149,7 +122,8 @@ static int fill_and_plan(void *context)
 {
     CACHE(cache);
     struct pl_taint_plan plan = { 0 };
-    int r = add_node(&cache, "a", TAINTED ", " IMAGE("1"), ONE_DISK("0")) ?: put(&cache, pl_node_cache_put_pod, "p", USER("image: app")) ?: pl_taint_plan(&cache, &policy, 0, &plan);
+    int r =
+        add_node(&cache, "a", TAINTED, ONE_DISK("0")) ?: pl_taint_plan(&cache, &policy, 0, &plan);
     free(plan.verdicts);
     return r;
 }
@@ -163,8 +137,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(taints_by_the_margin_of_the_scarcest_disk),
-        cmocka_unit_test(an_image_in_use_cannot_be_deleted),
-        cmocka_unit_test(allows_for_images_that_are_off_a_full_list),
         cmocka_unit_test(lifts_the_taint_without_a_fresh_report),
         cmocka_unit_test(taints_only_a_share_of_the_nodes),
         cmocka_unit_test(survives_failed_allocations),

@@ -182,9 +182,9 @@ static void it_starts_over_once_half_the_space_is_back(void **state)
 {
     static const struct pl_relief_options options = { 0 };
     static const struct pl_relief_event events[] = {
-        { PL_RELIEF_POD_QUALIFIES, 90, 10 },
-        { PL_RELIEF_POD_QUALIFIES, 80, 20 },
-        { PL_RELIEF_POD_EVICTED, 80 },
+        { PL_RELIEF_POD_QUALIFIES, .available = 90, .used = 10 },
+        { PL_RELIEF_POD_QUALIFIES, .available = 80, .used = 20 },
+        { PL_RELIEF_POD_EVICTED, .available = 80 },
         { .available = 80 },
         { .available = 89 },
     };
@@ -199,6 +199,56 @@ static void it_starts_over_once_half_the_space_is_back(void **state)
         PL_RELIEF_WATCHING);
 }
 
+static void only_a_pod_that_is_still_writing_past_its_request_is_urgent(void **state)
+{
+    static const struct {
+        int64_t disk_latest, pod_latest, request, passing;
+        bool urgent;
+    } cases[] = {
+        { 375, 375, 0, 0, true },     { 374, 374, 0, 0, false },   /* 8 s are left, or more */
+        { 0, 0, 0, 0, false },                                     /* its burst is over */
+        { 900, 100, 0, 0, false },                                 /* someone else has taken over */
+        { 900, 900, 5000, 0, false }, { 900, 900, 0, 800, false }, /* its own limit comes first */
+    };
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        struct pl_pressure pressure = filling_at(900);
+        struct pl_candidate pod = { .used = 5000,
+                                    .growth_per_second = 900 - cases[i].passing,
+                                    .request = cases[i].request,
+                                    .passing_growth_per_second = cases[i].passing,
+                                    .latest_growth_per_second = cases[i].pod_latest };
+        pressure.latest_growth_per_second = cases[i].disk_latest;
+        assert_int_equal(pl_relief_is_urgent(&pressure, &pod), cases[i].urgent);
+    }
+}
+
+static void urgency_cuts_the_wait_short_but_not_out(void **state)
+{
+    const struct pl_relief_options options = { .validation_ns = 15 * PL_SECOND };
+    struct pl_relief_event event = { .type = PL_RELIEF_POD_QUALIFIES, .urgent = true };
+    struct pl_relief_state chosen =
+        pl_relief_step((struct pl_relief_state){ 0 }, event, &options, PL_MINUTE).state;
+
+    assert_int_equal(pl_relief_step(chosen, event, &options, PL_MINUTE + PL_SECOND).effect,
+                     PL_RELIEF_NOTHING);
+    assert_int_equal(pl_relief_step(chosen, event, &options, PL_MINUTE + 2 * PL_SECOND).effect,
+                     PL_RELIEF_EVICT);
+    event.type = PL_RELIEF_NOBODY_QUALIFIES;
+    assert_int_equal(pl_relief_step(chosen, event, &options, PL_MINUTE + 2 * PL_SECOND).effect,
+                     PL_RELIEF_SPARE);
+}
+
+static void no_pod_goes_in_place_of_a_faster_process(void **state)
+{
+    struct pl_pressure pressure = filling_at(1200);
+    const struct pl_candidate pods[] = { { "a", 2000, 200, 0, 0, true },
+                                         { "b", 2000, 200, 0, 0, true },
+                                         { "c", 2000, 200, 0, 0, true } };
+    assert_non_null(pl_relief_choose(&pressure, pods, PL_COUNT(pods), NULL));
+    pressure.fastest_stranger = 600;
+    assert_null(pl_relief_choose(&pressure, pods, PL_COUNT(pods), NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +260,9 @@ int main(void)
         cmocka_unit_test(a_pace_lasts_until_a_newer_sample),
         cmocka_unit_test(every_phase_meets_every_event),
         cmocka_unit_test(it_starts_over_once_half_the_space_is_back),
+        cmocka_unit_test(only_a_pod_that_is_still_writing_past_its_request_is_urgent),
+        cmocka_unit_test(urgency_cuts_the_wait_short_but_not_out),
+        cmocka_unit_test(no_pod_goes_in_place_of_a_faster_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -56,10 +56,10 @@ static void each_disk_names_its_own_largest_pod(void **state)
     PL_AUTO(pl_freep) char *text = table(usage, PL_LEVEL_NODES, false);
     // clang-format off
     assert_string_equal(text,
-        "NODE   USED  EVICTS-AT  USE%  GROWTH  FULL-IN  PODS  OTHER  DISK                 LARGEST-POD\n"
-        "a     1.4Ki        2Ki   70%       -        -   400   1000  imagefs              x/layers\n"
-        "a      1000      9.8Ki   10%       -        -   900    100  nodefs,logs          x/volume\n"
-        "b       200        150  133%       -        -   200      -  nodefs,imagefs,logs  w/zero\n");
+        "NODE   USED  EVICTS-AT  USE%  GROWTH  FULL-IN  PODS  OTHER  DISK                 LARGEST-POD  TOP-GROWER\n"
+        "a     1.4Ki        2Ki   70%       -        -   400   1000  imagefs              x/layers     -\n"
+        "a      1000      9.8Ki   10%       -        -   900    100  nodefs,logs          x/volume     -\n"
+        "b       200        150  133%       -        -   200      -  nodefs,imagefs,logs  w/zero       -\n");
     // clang-format on
 }
 

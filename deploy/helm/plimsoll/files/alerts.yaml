@@ -5,7 +5,10 @@ groups:
         expr: |
           max by (node, roles) (
             predict_linear(plimsoll_filesystem_available_bytes[30m], 3600)
-              < plimsoll_filesystem_threshold_bytes
+              + ignoring (part) (
+                plimsoll_filesystem_used_bytes{part="unusedImages"}
+                or ignoring (part) 0 * plimsoll_filesystem_available_bytes
+              ) < plimsoll_filesystem_threshold_bytes
             and plimsoll_filesystem_available_bytes < 0.4 * plimsoll_filesystem_capacity_bytes
           )
         for: 10m
@@ -13,7 +16,10 @@ groups:
         annotations:
           description: >-
             Within an hour the kubelet of {{ $labels.node }} will evict for lack of disk.
-            Run `plimsoll top -A --node {{ $labels.node }} --sort-by growth`.
+            {{- range printf "sort_desc(topk(3, max by (kind, grower) (plimsoll_grower_grown_bytes{node=%q, roles=%q})))" $labels.node $labels.roles | query }}
+            {{ .Labels.kind | title }} {{ .Labels.grower }} added {{ .Value | humanize1024 }}B in ten minutes.
+            {{- end }}
+            Run `plimsoll explain node/{{ $labels.node }}`.
       - alert: PlimsollInodesLow
         expr: |
           max by (node, roles) (

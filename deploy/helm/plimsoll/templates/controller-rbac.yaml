@@ -34,10 +34,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch, patch]
-  # To tell which images are in use.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

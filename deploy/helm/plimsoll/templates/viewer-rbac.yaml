@@ -41,9 +41,10 @@ metadata:
   labels:
     {{- include "plimsoll.labels" "viewer" | nindent 4 }}
 rules:
-  # The API server has no such resource. The agents ask whether a ticket's account may get it.
+  # The API server has no such resources. The agents ask whether a ticket's account may get them.
+  # Only a ClusterRoleBinding can grant the second.
   - apiGroups: [plimsoll.dev]
-    resources: [podfiles]
+    resources: [podfiles, nodefiles]
     verbs: [get]
 ---
 # Whoever may view a namespace may read its workloads' histories, and nothing of any other.
