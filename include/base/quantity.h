@@ -32,7 +32,6 @@ struct pl_quantity pl_quantity_add(struct pl_quantity a, struct pl_quantity b);
 
 /* Rounded away from zero, saturating. */
 int64_t pl_quantity_value(struct pl_quantity quantity);
-int64_t pl_quantity_milli(struct pl_quantity quantity);
 
 /* The API server's canonical spelling: 1.5Gi is "1536Mi". */
 struct pl_quantity_text pl_quantity_format(struct pl_quantity quantity);

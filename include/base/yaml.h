@@ -11,12 +11,10 @@
 /* The memory that copies made for aliases and merge keys may take, in all. */
 #define PL_YAML_MAX_EXPANSION_BYTES (128 * PL_MIB)
 
-/* Gives an array of the documents that are not empty.
- * -EBADMSG for bad syntax, -E2BIG past a limit. */
-int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_error *error);
-/* The same, noting each value that a repeated key or a merge replaces. `slips` may be NULL. */
-int pl_yaml_parse_noting(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
-                         struct pl_error *error);
+/* Gives an array of the documents that are not empty, and notes each value that a repeated key or a
+ * merge replaces. `slips` may be NULL. -EBADMSG for bad syntax, -E2BIG past a limit. */
+int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
+                      struct pl_error *error);
 
 /* The first document alone. An empty text gives an empty object. */
 int pl_yaml_parse(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,

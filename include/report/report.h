@@ -147,9 +147,7 @@ struct pl_report {
 
 /* From the whole object. Fields and values that a later release adds are passed over. */
 int pl_report_from_json(const pl_json *object, struct pl_report **ret, struct pl_error *error);
-/* Adds the object `status` to an open object. */
-void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report);
-/* That object as text, cut to PL_REPORT_MAX_STATUS_BYTES. No count or figure changes. */
+/* Its `status` as text, cut to PL_REPORT_MAX_STATUS_BYTES. No count or figure changes. */
 int pl_report_print_status(const struct pl_report *report, char **ret);
 void pl_report_free(struct pl_report *report);
 PL_DEFINE_CLEANUP(struct pl_report *, pl_report_free)

@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     PL_AUTO(pl_extender_done) struct pl_extender extender;
     struct pl_error error;
     pl_extender_init(&extender, &(struct pl_fit_policy){ 0 });
-    if (pl_yaml_parse_all(cluster, strlen(cluster), &documents, &error) < 0 ||
+    if (pl_yaml_parse_all(cluster, strlen(cluster), &documents, NULL, &error) < 0 ||
         pl_fit_documents_load(documents, &extender.cluster, &error) < 0)
         abort();
     make_calls(&extender, arguments);

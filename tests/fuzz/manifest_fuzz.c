@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct pl_fit_manifest_choice choice = { .name = "web" };
     struct pl_error error;
 
-    if (pl_yaml_parse_all((const char *)data, size, &documents, &error) == 0 &&
+    if (pl_yaml_parse_all((const char *)data, size, &documents, NULL, &error) == 0 &&
         pl_fit_manifest_read(documents, &choice, &cluster.names, &manifest, &error) == 0 &&
         pl_fit_documents_load(documents, &cluster, &error) == 0 &&
         pl_fit_manifest_apply(&manifest, documents, &cluster, &error) == 0)

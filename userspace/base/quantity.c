@@ -191,11 +191,6 @@ int64_t pl_quantity_value(struct pl_quantity quantity)
     return in_units(quantity.nanos, NANO);
 }
 
-int64_t pl_quantity_milli(struct pl_quantity quantity)
-{
-    return in_units(quantity.nanos, NANO / 1000);
-}
-
 /* printf has no conversion for 128 bits. */
 static struct pl_quantity_text spell(__int128 mantissa, const char *suffix)
 {

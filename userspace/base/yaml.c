@@ -364,8 +364,8 @@ static pl_json *read_json_objects(const char *text, size_t size)
     return PL_MOVE(documents);
 }
 
-int pl_yaml_parse_noting(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
-                         struct pl_error *error)
+int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
+                      struct pl_error *error)
 {
     if (size > PL_YAML_MAX_BYTES)
         return pl_fail(error, -E2BIG, "larger than the limit of %d MiB",
@@ -382,16 +382,11 @@ int pl_yaml_parse_noting(const char *text, size_t size, pl_json **ret, struct pl
     return 0;
 }
 
-int pl_yaml_parse_all(const char *text, size_t size, pl_json **ret, struct pl_error *error)
-{
-    return pl_yaml_parse_noting(text, size, ret, NULL, error);
-}
-
 int pl_yaml_parse(const char *text, size_t size, pl_json **ret, struct pl_slips *slips,
                   struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *documents = NULL;
-    int r = pl_yaml_parse_noting(text, size, &documents, slips, error);
+    int r = pl_yaml_parse_all(text, size, &documents, slips, error);
     if (r < 0)
         return r;
     if (pl_json_count(documents) > 1)

@@ -31,7 +31,7 @@ int pl_fit_read_file(const char *path, int64_t max_bytes, pl_json **ret_document
     else if (r < 0)
         pl_error_set(error, r, "%m");
     else
-        r = pl_yaml_parse_noting(text, size, ret_documents, &slips, error);
+        r = pl_yaml_parse_all(text, size, ret_documents, &slips, error);
     pl_slips_warn(&slips, pl_fit_file_name(path));
     return r < 0 ? pl_fit_file_fail(path, r, error) : 0;
 }

@@ -20,8 +20,6 @@ struct detail {
     size_t volumes_per_driver;
 };
 
-static const struct detail full_detail = { true, SIZE_MAX };
-
 void pl_report_add_split(struct pl_json_builder *json,
                          const struct pl_report_filesystem *filesystem)
 {
@@ -187,13 +185,6 @@ static void add_fields(struct pl_json_builder *json, const struct pl_report *rep
     pl_json_add_copy(json, "evictions", evictions);
 }
 
-void pl_report_add_status(struct pl_json_builder *json, const struct pl_report *report)
-{
-    pl_json_open_object(json, "status");
-    add_fields(json, report, full_detail, report->evictions);
-    pl_json_close(json);
-}
-
 static int print(const struct pl_report *report, struct detail detail, const pl_json *evictions,
                  const pl_json *summaries, char **ret)
 {
@@ -223,7 +214,7 @@ int pl_report_print_status(const struct pl_report *report, char **ret)
 {
     PL_AUTO(pl_json_freep) pl_json *evictions = NULL;
     PL_AUTO(pl_json_freep) pl_json *summaries = NULL;
-    struct detail detail = full_detail;
+    struct detail detail = { true, SIZE_MAX };
     size_t room;
 
     for (;; detail = less_detail(report, detail)) {

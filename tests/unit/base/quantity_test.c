@@ -44,7 +44,6 @@ static void values_and_spellings_match_the_api_server(void **state)
         assert_string_equal(pl_quantity_format(parsed(cases[i].text)).text, cases[i].canonical);
         assert_int_equal(pl_quantity_value(parsed(cases[i].text)), cases[i].value);
     }
-    assert_int_equal(pl_quantity_milli(parsed("0.0001")), 1);
 }
 
 static void other_spellings_are_refused(void **state)
@@ -69,7 +68,7 @@ static void bare_json_numbers_are_quantities(void **state)
     assert_ok(pl_quantity_from_json(pl_json_at(json, "whole"), &quantity));
     assert_int_equal(pl_quantity_value(quantity), 3 * PL_GIB);
     assert_ok(pl_quantity_from_json(pl_json_at(json, "part"), &quantity));
-    assert_int_equal(pl_quantity_milli(quantity), 100);
+    assert_string_equal(pl_quantity_format(quantity).text, "100m");
 }
 
 static void mistyped_sizes_get_the_right_spelling(void **state)

@@ -9,7 +9,7 @@ static void assert_reads_as(const char *text, size_t size, const char *expected)
 {
     PL_AUTO(pl_json_freep) pl_json *documents = NULL;
     struct pl_error error = { "" };
-    pl_yaml_parse_all(text, size, &documents, &error);
+    pl_yaml_parse_all(text, size, &documents, NULL, &error);
     assert_string_equal(error.text, "");
     PL_AUTO(pl_freep) char *printed = pl_json_print(documents);
     assert_string_equal(printed, expected);
@@ -19,7 +19,7 @@ static void assert_refused(const char *text, int code, const char *cause)
 {
     pl_json *documents = NULL;
     struct pl_error error;
-    assert_int_equal(pl_yaml_parse_all(text, strlen(text), &documents, &error), code);
+    assert_int_equal(pl_yaml_parse_all(text, strlen(text), &documents, NULL, &error), code);
     if (!strstr(error.text, cause))
         fail_msg("\"%s\" does not say \"%s\"", error.text, cause);
 }

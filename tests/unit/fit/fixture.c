@@ -15,7 +15,7 @@ pl_json *parse_yaml(const char *text)
 static int load_text(struct pl_fit_cluster *cluster, const char *text, struct pl_error *error)
 {
     PL_AUTO(pl_json_freep) pl_json *documents = NULL;
-    int r = pl_yaml_parse_all(text, strlen(text), &documents, error);
+    int r = pl_yaml_parse_all(text, strlen(text), &documents, NULL, error);
     return r < 0 ? r : pl_fit_documents_load(documents, cluster, error);
 }
 
@@ -80,7 +80,8 @@ int try_asking(const struct question *question, struct outcome *ret)
 
     int r = load_text(&cluster, question->cluster, &error);
     if (r == 0)
-        r = pl_yaml_parse_all(question->manifest, strlen(question->manifest), &documents, &error);
+        r = pl_yaml_parse_all(question->manifest, strlen(question->manifest), &documents, NULL,
+                              &error);
     if (r == 0)
         r = pl_fit_manifest_read(documents, &choice, &cluster.names, &manifest, &error);
     if (r == 0)

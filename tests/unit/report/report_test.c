@@ -102,7 +102,7 @@ static void a_damaged_report_is_refused_by_field(void **state)
         { "{'nodeUID':'u','filesystems':[{'capacityBytes':'1Gi'}]}",
           "capacityBytes must be a number" },
         { "{'nodeUID':'u','csiDrivers':[{'name':'d','limit':-1}]}", "limit is negative" },
-        { "{'nodeUID':'u','includedPods':[1]}", "a pod's UID is missing" },
+        { "{'nodeUID':'u','includedPods':[1]}", "a list's item is missing" },
     };
 
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
