@@ -4,7 +4,7 @@
 #define DEPLOYMENTS "/apis/apps/v1/namespaces/%s/deployments?labelSelector=%s"
 
 static void check_replicas(struct pl_checkup *checkup, const pl_json *deployment, const char *check,
-                           const char *effect)
+                           bool needs_standby, const char *effect)
 {
     const struct pl_advice down = { PL_GRADE_FAILURE, effect,
                                     "scale its Deployment up, or read its pods' events and logs" };
@@ -12,12 +12,11 @@ static void check_replicas(struct pl_checkup *checkup, const pl_json *deployment
                                             "no replica stands by in case that one fails",
                                             "run two replicas, and see that both can start" };
     int64_t ready = pl_json_integer_or(deployment, "status.readyReplicas", 0);
+    const struct pl_advice *advice = ready == 0 ? &down : NULL;
 
-    pl_checkup_note(checkup, check,
-                    ready == 0   ? &down
-                    : ready == 1 ? &alone
-                                 : NULL,
-                    "replicas that are ready: %d of %d", (int)ready,
+    if (ready == 1 && needs_standby)
+        advice = &alone;
+    pl_checkup_note(checkup, check, advice, "replicas that are ready: %d of %d", (int)ready,
                     (int)pl_json_integer_or(deployment, "spec.replicas", 0));
 }
 
@@ -56,10 +55,12 @@ void pl_checkup_scheduling(struct pl_checkup *checkup, const struct pl_agents *a
     PL_JSON_FOREACH (deployment, deployments) {
         if (pl_json_string_is(deployment, "metadata.name", "plimsoll-extender"))
             check_replicas(
-                checkup, deployment, "extender",
+                checkup, deployment, "extender", true,
                 "pods that name its scheduler stay Pending, and others are placed unchecked");
         if (pl_json_string_is(deployment, "metadata.name", "plimsoll-controller")) {
+            /* One is enough for history, which the reports keep while it restarts. */
             check_replicas(checkup, deployment, "controller",
+                           pl_json_integer_or(deployment, "spec.replicas", 0) > 1,
                            "no history is kept, and full nodes are not tainted");
             has_controller = pl_json_integer_or(deployment, "status.readyReplicas", 0) > 0;
         }
