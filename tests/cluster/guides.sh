@@ -24,7 +24,7 @@ split_steps() {
 # Leaves out what differs between two runs: pods' random suffixes, figures, and the columns' widths.
 mask_figures() {
     sed -E 's/-[a-z0-9]{6,10}-[a-z0-9]{5}\b/-POD/g
-            s/[-+]?\b[0-9][0-9A-Za-z.:%-]*(\/s|\(disk\))?/#/g
+            s/([-+]|>=)?\b[0-9][0-9A-Za-z.:%-]*(\/s|\(disk\))?/#/g
             s/ +/  /g; s/ -( |$)/ #\1/g; s/ +/ /g; s/^ | $//g'
 }
 
