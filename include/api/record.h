@@ -1,4 +1,4 @@
-/* The record that an eviction leaves. docs/eviction.md describes its JSON. */
+/* The record that an eviction leaves. The report's CRD describes its JSON. */
 #pragma once
 
 #include "api/limit.h"

@@ -1,4 +1,4 @@
-/* A NodeStorageReport as plain structs. docs/report.md says what each field means. */
+/* A NodeStorageReport as plain structs. The CRD says what each field means. */
 #pragma once
 
 #include <stdbool.h>

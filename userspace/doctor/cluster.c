@@ -99,7 +99,7 @@ static void check_meters(struct pl_checkup *checkup, const pl_json *usage)
         }
     }
     if (pl_table_count(&seen) == 0)
-        pl_checkup_note(checkup, "meters", NULL, "probes count all %d places on disk", probed);
+        pl_checkup_note(checkup, "meters", NULL, "probes count all %d scopes on disk", probed);
     pl_table_clear(&seen, NULL);
 }
 

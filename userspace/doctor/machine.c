@@ -26,7 +26,7 @@
 #define LAYER_DEPTH 3
 #define AGENT_TIMEOUT_NS (30 * PL_SECOND)
 
-#define WALKS "every place is measured by walking, and no fence acts"
+#define WALKS "every scope is measured by walking, and no fence acts"
 
 static const struct pl_host own_view = { "/proc/self/root", "/proc/self/mountinfo" };
 
@@ -110,7 +110,7 @@ static void check_probes(const struct pl_site *site)
 {
     const struct pl_advice refused = {
         PL_GRADE_WARNING,
-        "places on that filesystem are measured by walking, and no fence acts there",
+        "scopes on that filesystem are measured by walking, and no fence acts there",
         site->checkup->counts[PL_GRADE_WARNING] > 0
             ? "see to the warnings above"
             : "the agent's --log-level=debug shows the kernel's reason"

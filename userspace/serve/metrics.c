@@ -131,7 +131,7 @@ static void write_scope_states(struct pl_prometheus *text, const struct pl_view 
         for (size_t i = 0; i < view->pods[p].scope_count; i++)
             counts[view->pods[p].scopes[i].usage.state]++;
 
-    pl_prometheus_family(text, "meter_scopes", "Places that are measured, by how.");
+    pl_prometheus_family(text, "meter_scopes", "Scopes that are measured, by how.");
     for (enum pl_scope_state state = 0; state <= PL_SCOPE_WALKED; state++)
         pl_prometheus_integer(text, PL_LABELS("state", pl_scope_state_name(state)), counts[state]);
 }

@@ -121,7 +121,7 @@ static const struct {
     { "volume_peak_bytes", "The most that the emptyDir has held.", VOLUME(usage.peak_bytes) },
     { "volume_limit_bytes", "The emptyDir's sizeLimit.", VOLUME(limit_bytes) },
     { "volume_inodes", "Inodes in the emptyDir.", VOLUME(usage.inodes) },
-    { "scope_held_bytes", "Space held in one place of a pod.", SCOPE(usage.bytes) },
+    { "scope_held_bytes", "Space held in one scope of a pod.", SCOPE(usage.bytes) },
     { "scope_kubelet_bytes", "What the kubelet would count there.", SCOPE(kubelet_bytes) },
 };
 
@@ -130,7 +130,7 @@ static const struct {
     const char *help;
     void (*write)(struct pl_prometheus *text, const struct pl_view_pod *pod);
 } derived[] = {
-    { "scope_meter_info", "Which meter counts a place and, if it is walked, why.", write_meters },
+    { "scope_meter_info", "Which meter counts a scope and, if it is walked, why.", write_meters },
     { "pod_info", "The pod's mode, and how it stands with its limits.", write_state },
     { "pod_limit_ratio", "The largest share that the pod uses of any of its limits.", write_ratio },
     { "pod_limit_inodes", "The pod's inode limit.", write_inode_limit },

@@ -124,7 +124,7 @@ groups:
         for: 30m
         labels: {severity: info}
         annotations:
-          description: "No fence guards some places on {{ $labels.node }}: {{ $labels.reason }}."
+          description: "No fence guards some scopes on {{ $labels.node }}: {{ $labels.reason }}."
       - alert: PlimsollInodeMapNearlyFull
         expr: max by (node) (plimsoll_meter_map_entries / (plimsoll_meter_map_capacity_entries > 0)) > 0.9
         for: 15m
