@@ -1,5 +1,6 @@
-/* ext4's extent status tree is a cache. It has a hole once a read or a write has looked there, so
- * after one call that could not be judged, the next can. */
+/* ext4's extent status tree is a cache, which always has the delayed blocks. What it lacks is in
+ * the inode itself, if the file has at most four extents. Otherwise it is unknown until a read or a
+ * write has looked there, so after one call that could not be judged, the next can. */
 #include "runs.h"
 
 #define TREE_DEPTH_MAX 48
@@ -9,6 +10,21 @@
 #define STATUS_MASK 0xf
 #define STATUS_UNWRITTEN (1 << 1)
 #define STATUS_HOLE (1 << 3)
+#define EXTENT_MAGIC 0xf30a
+#define ROOT_EXTENTS 4
+#define ROOT_ITEM_BYTES 12
+/* A greater length marks an unwritten extent. */
+#define WRITTEN_LENGTH_MAX (1 << 15)
+
+/* The first 8 bytes of each, as on the disk. A header and four extents fill i_data. */
+struct root_header {
+    __u16 magic, entries, capacity, depth;
+};
+
+struct root_extent {
+    __u32 block;
+    __u16 length, disk_block;
+};
 
 static __always_inline __u64 cluster_mask(__u64 inode_address)
 {
@@ -56,6 +72,37 @@ __noinline int ext4_descend(struct run *run)
     return false;
 }
 
+/* For a block that the cache has nothing on, before `ret_end`. */
+__noinline int ext4_search_root(struct run *run)
+{
+    struct root_header root;
+    struct root_extent extent;
+    if (!run)
+        return 0;
+    struct ext4_inode_info *info = ext4_inode((struct inode *)run->inode);
+    bpf_probe_read_kernel(&root, sizeof(root), &info->i_data);
+    if (root.magic != EXTENT_MAGIC || root.depth != 0 ||
+        BPF_CORE_READ(info, i_data_sem.count.counter) & RWSEM_WRITER_LOCKED)
+        return 0;
+
+    for (int i = 0; i < ROOT_EXTENTS && i < root.entries; i++) {
+        bpf_probe_read_kernel(&extent, sizeof(extent),
+                              (char *)&info->i_data + (i + 1) * ROOT_ITEM_BYTES);
+        bool is_unwritten = extent.length > WRITTEN_LENGTH_MAX;
+        __u64 start = extent.block;
+        __u64 end = start + extent.length - (is_unwritten ? WRITTEN_LENGTH_MAX : 0);
+        if (run->block >= end)
+            continue;
+        run->ret_end = smaller(run->ret_end, run->block < start ? start : end);
+        if (run->block < start)
+            break;
+        run->ret_kind = is_unwritten ? RUN_UNWRITTEN : RUN_DATA;
+        return 0;
+    }
+    take_hole(run, run->block, run->ret_end);
+    return 0;
+}
+
 __noinline int filesystem_find_run(struct run *run)
 {
     if (!run)
@@ -66,24 +113,14 @@ __noinline int filesystem_find_run(struct run *run)
     run->ret_end = TO_THE_END;
     for (int depth = 0; depth < TREE_DEPTH_MAX && ext4_descend(run); depth++)
         continue;
-    return 0;
+    return run->node ? 0 : ext4_search_root(run);
 }
 
-/* Of a file that is older than the hooks, its size and its blocks tell how many lie past its end,
- * unless it has holes too. */
+/* Every block is charged, wherever it lies. */
 __noinline int filesystem_find_kept_end(const struct pl_inode_entry *entry, struct run *run)
 {
-    if (!entry || !run)
-        return 0;
-    struct inode *inode = (struct inode *)run->inode;
-    __u64 held = (__u64)pl_charge_bytes(entry->charge) >> BPF_CORE_READ(inode, i_blkbits);
-    __u64 end_of_file = run->block, mask = cluster_mask(run->inode);
-
-    run->block = larger(larger(end_of_file, entry->kept_end), entry->history_unknown ? held : 0);
-    run->block = (run->block + mask) & ~mask;
-    filesystem_find_run(run);
-    bool may_have_more = run->ret_kind > RUN_HOLE || (entry->history_unknown && held < end_of_file);
-    run->ret_end = may_have_more ? TO_THE_END : run->block;
+    if (entry && run)
+        run->ret_end = TO_THE_END;
     return 0;
 }
 
@@ -101,5 +138,5 @@ __noinline int filesystem_count_held(struct run *run)
 __noinline int filesystem_traits(__u64 inode_address)
 {
     struct ext4_inode_info *info = ext4_inode((struct inode *)inode_address);
-    return BPF_CORE_READ(info, i_flags) & EXT4_EXTENTS_FL ? CAN_ALLOCATE : 0;
+    return BPF_CORE_READ(info, i_flags) & EXT4_EXTENTS_FL ? CAN_ALLOCATE | WAS_PREALLOCATED : 0;
 }

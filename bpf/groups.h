@@ -39,3 +39,13 @@ int group_add_descriptors(struct check *check, __u32 tenant_id);
 /* The scope that is the upper layer of the current task's root, or 0. */
 int group_current_layer(void);
 int current_is_tenant(__u32 tenant_id);
+
+static __always_inline bool counts_in_group(const struct pl_scope_slot *scope, __u32 group,
+                                            bool is_unlinked)
+{
+    bool counts = false;
+    for (int i = 0; i < PL_SLOT_GROUPS; i++)
+        counts |= scope->memberships[i].group == group &&
+                  !(is_unlinked && scope->memberships[i].linked_only);
+    return counts;
+}

@@ -47,7 +47,7 @@ __noinline int growth_count(struct tally *tally, __u64 first, __u64 end, __u32 k
     return 0;
 }
 
-__noinline int growth_count_new(const struct pl_inode_entry *entry, const struct request *request,
+__noinline int growth_count_new(const struct pl_inode_entry *entry, struct request *request,
                                 struct growth *growth)
 {
     if (!entry || !request || !growth)
@@ -60,7 +60,12 @@ __noinline int growth_count_new(const struct pl_inode_entry *entry, const struct
 
     tally.run.block = blocks_spanning((__u64)BPF_CORE_READ(inode, i_size), block_shift);
     filesystem_find_kept_end(entry, &tally.run);
-    __u64 past_kept = without(end, larger(first, tally.run.ret_end));
+    /* Speculative preallocation that the end of the file jumps over stays for good. */
+    __u64 kept_end = tally.run.ret_end;
+    growth_count(&tally, kept_end, first, HELD);
+    if (tally.ret_blocks)
+        request->flags |= REQUEST_DOUBTFUL;
+    __u64 past_kept = without(end, larger(first, kept_end));
     growth_count(&tally, first, end - past_kept, HOLES);
     __u64 blocks = tally.ret_blocks + past_kept;
 
@@ -103,10 +108,13 @@ __noinline int growth_leave_out_holes(const struct pl_inode_entry *entry, struct
     } else {
         /* This is a copy-up, which leaves out unwritten blocks too. A signal cuts it short. */
         request->flags |= REQUEST_DOUBTFUL;
+        bool is_ours = BPF_CORE_READ(source, i_sb, s_magic) == filesystem_magic;
+        if (is_ours && filesystem_traits(request->source) & WAS_PREALLOCATED)
+            growth_count(&tally, first, end, 1 << RUN_UNWRITTEN);
         tally.run.ret_end = BPF_CORE_READ(source, i_blocks) * 512 >> block_shift;
-        if (BPF_CORE_READ(source, i_sb, s_magic) == filesystem_magic)
+        if (is_ours)
             filesystem_count_held(&tally.run);
-        tally.ret_blocks = tally.run.ret_end;
+        tally.ret_blocks = without(tally.run.ret_end, tally.ret_blocks);
     }
     growth->bytes =
         (__s64)without((__u64)growth->bytes, without(end - first, tally.ret_blocks) << block_shift);

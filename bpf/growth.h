@@ -10,7 +10,7 @@ struct growth {
 };
 
 /* The blocks in a request's range that are surely not charged yet. */
-int growth_count_new(const struct pl_inode_entry *entry, const struct request *request,
+int growth_count_new(const struct pl_inode_entry *entry, struct request *request,
                      struct growth *growth);
 /* Less those for which a clone's source has no data. */
 int growth_leave_out_holes(const struct pl_inode_entry *entry, struct request *request,
@@ -22,7 +22,7 @@ static __always_inline void growth_of(const struct pl_inode_entry *entry, struct
                                       struct growth *ret)
 {
     *ret = (struct growth){ 0 };
-    if (request->length)
+    if (request->length || request->kind == REQUEST_RESIZE)
         growth_count_new(entry, request, ret);
     if (ret->bytes && request->kind == REQUEST_CLONE)
         growth_leave_out_holes(entry, request, ret);

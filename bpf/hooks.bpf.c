@@ -23,11 +23,10 @@ static __always_inline bool may_be_ours(struct file *file)
            (magic == filesystem_magic || magic == OVERLAYFS_SUPER_MAGIC);
 }
 
-static __noinline struct pl_inode_entry *entry_of_file(struct file *file)
+static __noinline struct pl_inode_entry *entry_of_file(__u64 file_address)
 {
-    struct inode *inode = file->f_inode;
-    if (inode->i_sb->s_magic != filesystem_magic)
-        inode = real_inode(inode);
+    struct file *file = (struct file *)file_address;
+    struct inode *inode = real_inode(BPF_CORE_READ(file, f_inode));
     if (BPF_CORE_READ(inode, i_sb, s_magic) != filesystem_magic)
         return NULL;
 
@@ -35,6 +34,11 @@ static __noinline struct pl_inode_entry *entry_of_file(struct file *file)
     if (entry)
         note_address(entry, (__u64)inode);
     return entry;
+}
+
+static __noinline struct pl_inode_entry *entry_of_descriptor(__u32 fd)
+{
+    return entry_of_file((__u64)file_of_descriptor(fd));
 }
 
 /* XFS does not show where an overlay makes the file for a copy-up, so it may have no entry yet. */
@@ -52,7 +56,7 @@ static __always_inline int try_trial(struct file *file, struct pt_regs *register
 {
     __u64 last_byte = syscall_argument(registers, 1) + syscall_argument(registers, 2) - 1;
     bool is_trial = file->f_inode->i_ino == globals.node.trial_inode &&
-                    is_plain_write(syscall_number(registers)) &&
+                    is_plain_write(syscall_number(registers, true)) &&
                     last_byte == globals.node.trial_last_byte;
     return is_trial ? -EDQUOT : 0;
 }
@@ -66,16 +70,6 @@ static __noinline bool needs_no_look(struct inode *inode, __u64 length)
     return !entry || quota_covers(entry, length);
 }
 
-/* XFS's probes see this for themselves. */
-static __always_inline void note_kept_blocks(struct pl_inode_entry *entry,
-                                             const struct request *request, __u32 block_shift)
-{
-    if (filesystem_magic == EXT4_SUPER_MAGIC && request->kind == REQUEST_ALLOCATE &&
-        request->source & FALLOC_FL_KEEP_SIZE && !(request->source & FALLOC_FL_PUNCH_HOLE))
-        entry->kept_end = saturated(larger(
-            entry->kept_end, blocks_spanning(request->offset + request->length, block_shift)));
-}
-
 SEC("fmod_ret/security_file_permission")
 int BPF_PROG(hook_write, struct file *file, int mask)
 {
@@ -85,7 +79,7 @@ int BPF_PROG(hook_write, struct file *file, int mask)
     if (globals.node.trial_inode)
         return try_trial(file, registers);
     __u64 length = syscall_argument(registers, 2);
-    if (is_plain_write(syscall_number(registers)) &&
+    if (is_plain_write(syscall_number(registers, true)) &&
         ((!globals.node.quotas && length < LARGE_WRITE_BYTES) ||
          needs_no_look(file->f_inode, length)))
         return 0;
@@ -95,33 +89,54 @@ int BPF_PROG(hook_write, struct file *file, int mask)
         return 0;
     if (request.kind == REQUEST_CLONE)
         adopt_nameless(file);
-    struct pl_inode_entry *entry = entry_of_file(file);
+    struct pl_inode_entry *entry = entry_of_file(request.file);
     if (!entry)
         return 0;
     request_flatten(&request);
-    int error = quota_judge_write(entry, &request);
-    if (!error)
-        note_kept_blocks(entry, &request, file->f_inode->i_blkbits);
-    return error;
+    return quota_judge_write(entry, &request);
+}
+
+/* On XFS a file that is made longer takes in its speculative preallocation. */
+SEC("fmod_ret/security_inode_setattr")
+int hook_resize(void *context)
+{
+    struct pt_regs *registers = syscall_registers();
+    if (filesystem_magic != XFS_SUPER_MAGIC || !globals.node.quotas || !registers ||
+        syscall_number(registers, true) != SYSCALL_FTRUNCATE)
+        return 0;
+
+    struct request request = { .kind = REQUEST_RESIZE, .flags = REQUEST_DOUBTFUL };
+    struct pl_inode_entry *entry = entry_of_descriptor((__u32)syscall_argument(registers, 0));
+    struct pl_scope_slot *scope = live_scope(entry);
+    if (!scope || !scope->fenced || !current_is_tenant(scope->tenant))
+        return 0;
+    request.offset = syscall_argument(registers, 1) & ~((1ULL << globals.node.page_shift) - 1);
+    quota_catch_up(entry);
+    return quota_examine(entry, &request);
 }
 
 /* To delete from an overlay's lower layer takes new directories and a whiteout in the upper one. */
 static __always_inline bool is_for_deleting(struct inode *inode)
 {
     struct pt_regs *registers = syscall_registers();
-    enum syscall_number number = registers ? syscall_number(registers) : SYSCALL_NONE;
+    enum syscall_number number = registers ? syscall_number(registers, true) : SYSCALL_NONE;
     return (inode->i_mode & S_IFMT) == S_IFCHR || number == SYSCALL_UNLINK ||
            number == SYSCALL_UNLINKAT || number == SYSCALL_RMDIR;
 }
 
 /* The runtime makes a container's mount points from inside the pod's cgroup, before it changes its
- * root. A pod at its quota must still be able to restart. */
+ * root, and runc its working directory afterwards. A pod at its quota must still be able to start.
+ */
 static __always_inline bool is_for_the_runtime(const struct pl_scope_slot *scope)
 {
     bool is_of_container = false;
     for (int i = 0; i < PL_SLOT_GROUPS; i++)
         is_of_container |= scope->memberships[i].of_container;
-    return is_of_container && !group_current_layer();
+    char name[16];
+    bpf_get_current_comm(name, sizeof(name));
+    bool is_runc =
+        name[0] == 'r' && name[1] == 'u' && name[2] == 'n' && name[3] == 'c' && name[4] == ':';
+    return is_of_container && (!group_current_layer() || is_runc);
 }
 
 /* Every kind of new inode comes here, O_TMPFILE too, and the filesystem undoes it on an error. */

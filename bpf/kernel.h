@@ -136,6 +136,7 @@ struct pipe_inode_info {
     unsigned int head;
     unsigned int tail;
     unsigned int ring_size;
+    unsigned int writers;
     struct pipe_buffer *bufs;
 };
 
@@ -267,6 +268,7 @@ struct ext4_es_tree {
 };
 
 struct ext4_inode_info {
+    __u32 i_data[15];
     struct ext4_es_tree i_es_tree;
     struct inode vfs_inode;
     struct rw_semaphore i_data_sem;

@@ -32,13 +32,13 @@ struct {
     __type(value, struct pl_inode_entry);
 } inodes __weak SEC(".maps");
 
-/* By tenant. Userspace adds and removes the lists, and the probes fill them. */
+/* By tenant. Userspace adds and removes the entries, and the probes fill them. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 512);
     __type(key, __u32);
-    __type(value, struct pl_unlinked_list);
-} unlinked_lists __weak SEC(".maps");
+    __type(value, struct pl_tenant_files);
+} quota_files __weak SEC(".maps");
 
 /* Maps hold the truth. These two only say "look": to the meter's caller, and to the settler. */
 RING(4096) wakeups __weak SEC(".maps");
@@ -61,6 +61,11 @@ static __always_inline struct pl_group_slot *group_slot(__u32 id)
 static __always_inline struct pl_tenant_slot *tenant_slot(__u32 id)
 {
     return bpf_map_lookup_elem(&tenants, &id);
+}
+
+static __always_inline struct pl_tenant_files *tenant_files(__u32 tenant_id)
+{
+    return bpf_map_lookup_elem(&quota_files, &tenant_id);
 }
 
 static __always_inline __u32 era_of(const struct pl_scope_slot *scope)

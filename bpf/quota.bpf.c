@@ -63,11 +63,14 @@ static __always_inline bool would_pass(const struct pl_group_slot *group,
     if (!scope)
         return false;
 
-    if (check->possible.bytes > check->certain.bytes - check->other_open_bytes) {
+    bool has_doubt = check->possible.bytes > check->certain.bytes - check->other_open_bytes;
+    check->other_open_bytes = 0;
+    if (has_doubt)
         group_add_descriptors(check, scope->tenant);
-        if (group->quota_errno)
-            unlinked_add_open(check, scope->tenant);
-    }
+    if (has_doubt && group->quota_errno)
+        unlinked_add_open(check, scope->tenant);
+    if (group->quota_errno)
+        pending_add(check, entry);
     group_sum(group, check);
     order_loads();
     growth_of(entry, request, ret_growth);
@@ -81,6 +84,15 @@ static __always_inline bool is_still_valid(const struct pl_group_slot *group, __
     return !(version & 1) && version == PL_ONCE(group->version) && !skips_notice();
 }
 
+/* What is surely left. Under a quota, the smallest write may add all of XFS's speculation. */
+static __always_inline __s64 room_of(const struct pl_group_slot *group,
+                                     const struct pl_inode_entry *entry, const struct check *check)
+{
+    struct pl_scope_slot *scope = group->quota_errno ? live_scope(entry) : NULL;
+    return byte_threshold(group) - check->possible.bytes - check->other_open_bytes -
+           (scope ? (__s64)scope->speculated_kib << 10 : 0);
+}
+
 __noinline int quota_judge_in_group(const struct pl_inode_entry *entry, struct request *request,
                                     struct check *check)
 {
@@ -91,8 +103,10 @@ __noinline int quota_judge_in_group(const struct pl_inode_entry *entry, struct r
     __u32 version = PL_ONCE(group->version);
     order_loads();
     check->other_open_bytes = 0;
+    if (group->quota_errno)
+        pending_add(check, entry);
     group_sum(group, check);
-    __s64 room = byte_threshold(group) - check->possible.bytes, cost = cost_of(request->length);
+    __s64 room = room_of(group, entry, check), cost = cost_of(request->length);
     group->allowance_bytes = (room >> 2 < ALLOWANCE_MAX ? room >> 2 : ALLOWANCE_MAX) - cost;
     if (cost <= room)
         return 0;

@@ -3,8 +3,7 @@
  * Both return 0, or the error for the call. */
 #pragma once
 
-#include "groups.h"
-#include "growth.h"
+#include "pending.h"
 
 /* Draws a call's length from the allowance of each of the file's groups. Returns whether they all
  * had that much, so that it needs no look. */
@@ -21,7 +20,12 @@ static __always_inline int quota_judge_write(struct pl_inode_entry *entry, struc
         return 0;
     quota_catch_up(entry);
     request_resolve(request);
-    return quota_examine(entry, request);
+    /* The note comes first, so that of two calls that race, at least one sees the other. */
+    pending_note(entry, request);
+    int error = quota_examine(entry, request);
+    if (error)
+        pending_withdraw(entry);
+    return error;
 }
 
 /* For a new inode in a directory of this scope. */

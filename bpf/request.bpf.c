@@ -36,11 +36,7 @@ struct {
 static __always_inline __u64 digest_registers(void)
 {
     struct pt_regs *registers = syscall_registers();
-    if (!registers)
-        return 0;
-    __u64 digest = (__u64)syscall_number(registers);
-    digest = digest * 1000003 + syscall_argument(registers, 0);
-    return digest * 1000003 + syscall_argument(registers, 1);
+    return registers ? syscall_digest(registers, true) : 0;
 }
 
 __noinline int request_note(const struct request *request)
@@ -75,6 +71,9 @@ static __always_inline void read_sendfile(struct request *request, struct pt_reg
     request->length = syscall_argument(registers, 3);
     if (offset && bpf_probe_read_user(&request->source_offset, sizeof(__u64), offset) < 0)
         request->length = 0;
+    /* The kernel refuses that by itself, but only after the hook. */
+    if (request->flags & REQUEST_APPENDS)
+        request->length = 0;
 }
 
 /* The calls that are too common for a note all name their file in the first argument. */
@@ -83,7 +82,7 @@ __noinline int request_find(struct request *request)
     struct pt_regs *registers = syscall_registers();
     if (!request || !registers)
         return false;
-    enum syscall_number number = syscall_number(registers);
+    enum syscall_number number = syscall_number(registers, true);
     bool has_offset =
         number == SYSCALL_PWRITE || number == SYSCALL_PWRITEV || number == SYSCALL_PWRITEV2;
     if (!has_offset && number != SYSCALL_WRITE && number != SYSCALL_WRITEV &&
@@ -204,6 +203,12 @@ static __always_inline __u64 bytes_in_pipe(struct file *file)
     return bytes;
 }
 
+static __always_inline bool is_at_its_end(struct file *file)
+{
+    struct pipe_inode_info *pipe = BPF_CORE_READ(file, private_data);
+    return !BPF_CORE_READ(pipe, writers) && BPF_CORE_READ(pipe, head) == BPF_CORE_READ(pipe, tail);
+}
+
 /* From here on, `source` is the inode. */
 static __always_inline void resolve_source(struct request *request, struct inode *inode)
 {
@@ -212,6 +217,8 @@ static __always_inline void resolve_source(struct request *request, struct inode
     __u16 type = BPF_CORE_READ(source, i_mode) & S_IFMT;
     request->source = (__u64)source;
 
+    if (type == S_IFIFO && is_at_its_end(file))
+        request->length = 0;
     if (type != S_IFREG) {
         resolve_stream(request, type == S_IFIFO ? bytes_in_pipe(file) : 0);
         return;

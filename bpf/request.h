@@ -18,6 +18,7 @@ enum request_kind {
     REQUEST_COPY,     /* a file, which is cloned if it can be, and otherwise sent */
     REQUEST_CLONE,    /* a file, whose holes are kept: a reflink, or an overlay's copy-up */
     REQUEST_ALLOCATE, /* fallocate's mode */
+    REQUEST_RESIZE,   /* nothing; `offset` is the new size */
 };
 
 enum request_flags {

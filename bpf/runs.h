@@ -17,7 +17,7 @@ enum run_kind {
 enum trait {
     CAN_ALLOCATE = 1 << 0, /* fallocate works on the file */
     CAN_CLONE = 1 << 1,    /* it can share another's blocks */
-    /* Without it, XFS's unwritten blocks are mostly data on its way to the disk. */
+    /* Perhaps. If not, XFS's unwritten blocks are mostly data on its way to the disk. */
     WAS_PREALLOCATED = 1 << 2,
 };
 

@@ -9,6 +9,7 @@ enum syscall_number {
     SYSCALL_PWRITE = 18,
     SYSCALL_WRITEV = 20,
     SYSCALL_SENDFILE = 40,
+    SYSCALL_FTRUNCATE = 77,
     SYSCALL_RMDIR = 84,
     SYSCALL_UNLINK = 87,
     SYSCALL_UNLINKAT = 263,
@@ -19,6 +20,7 @@ enum syscall_number {
     SYSCALL_UNLINKAT = 35,
     SYSCALL_RMDIR = SYSCALL_UNLINKAT,
     SYSCALL_UNLINK = SYSCALL_UNLINKAT,
+    SYSCALL_FTRUNCATE = 46,
     SYSCALL_FALLOCATE = 47,
     SYSCALL_WRITE = 64,
     SYSCALL_WRITEV = 66,
@@ -63,11 +65,26 @@ static __always_inline __u64 syscall_argument(struct pt_regs *registers, int ind
 
 /* io_uring works on the way out of any call, and in threads that have a copy of some call's
  * registers. Either has a result where a running call has none yet. */
-static __always_inline enum syscall_number syscall_number(struct pt_regs *registers)
+static __always_inline enum syscall_number syscall_number(struct pt_regs *registers, bool direct)
 {
 #if defined(__TARGET_ARCH_x86)
-    return (long)registers->ax == -ENOSYS ? (enum syscall_number)registers->orig_ax : SYSCALL_NONE;
+    return (long)FIELD(direct, registers, ax) == -ENOSYS
+               ? (enum syscall_number)FIELD(direct, registers, orig_ax)
+               : SYSCALL_NONE;
 #elif defined(__TARGET_ARCH_arm64)
-    return registers->regs[0] == registers->orig_x0 ? registers->syscallno : SYSCALL_NONE;
+    return FIELD(direct, registers, regs[0]) == FIELD(direct, registers, orig_x0)
+               ? FIELD(direct, registers, syscallno)
+               : SYSCALL_NONE;
 #endif
+}
+
+/* Tells one call of a task from most others. */
+static __always_inline __u64 syscall_digest(struct pt_regs *registers, bool direct)
+{
+#if defined(__TARGET_ARCH_x86)
+    __u64 first = FIELD(direct, registers, di), second = FIELD(direct, registers, si);
+#elif defined(__TARGET_ARCH_arm64)
+    __u64 first = FIELD(direct, registers, orig_x0), second = FIELD(direct, registers, regs[1]);
+#endif
+    return ((__u64)syscall_number(registers, direct) * 1000003 + first) * 1000003 + second;
 }

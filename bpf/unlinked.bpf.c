@@ -8,20 +8,15 @@ struct open_sum {
     __u64 group;
 };
 
-static __always_inline struct pl_unlinked_list *list_of(__u32 tenant_id)
-{
-    return bpf_map_lookup_elem(&unlinked_lists, &tenant_id);
-}
-
 /* Of two files that want one place, the larger gets it. */
 __noinline int unlinked_list(const struct pl_inode_entry *entry, const struct pl_inode_key *key)
 {
     struct pl_scope_slot *scope = live_scope(entry);
-    struct pl_unlinked_list *list = scope ? list_of(scope->tenant) : NULL;
+    struct pl_tenant_files *list = scope ? tenant_files(scope->tenant) : NULL;
     if (!entry || !key || !list)
         return 0;
 
-    struct pl_inode_key *place = &list->keys[key->ino_low % PL_UNLINKED_LIST_LENGTH];
+    struct pl_inode_key *place = &list->unlinked[key->ino_low % PL_UNLINKED_FILES];
     struct pl_inode_entry *rival = entry_at(place);
     if (!rival || !rival->charge.unlinked || rival->charge.kib < entry->charge.kib)
         *place = *key;
@@ -36,11 +31,9 @@ __noinline int unlinked_add_one(struct open_sum *sum, const struct pl_inode_key 
         return 0;
 
     union pl_charge charge = { PL_ONCE(entry->charge.word) };
-    bool counts = false;
-    for (int i = 0; i < PL_SLOT_GROUPS; i++)
-        counts |= scope->memberships[i].group == sum->group && !scope->memberships[i].linked_only;
     /* sync and writeback hold an inode without a dentry. Every open file has one. */
-    if (counts && charge.unlinked && is_of_era(charge, era_of(scope)) && is_cached(entry, key) &&
+    if (counts_in_group(scope, (__u32)sum->group, true) && charge.unlinked &&
+        is_of_era(charge, era_of(scope)) && is_cached(entry, key) &&
         first_alias((struct inode *)entry->address))
         sum->ret_bytes += pl_charge_bytes(charge);
     return 0;
@@ -48,13 +41,13 @@ __noinline int unlinked_add_one(struct open_sum *sum, const struct pl_inode_key 
 
 __noinline int unlinked_add_open(struct check *check, __u32 tenant_id)
 {
-    struct pl_unlinked_list *list = list_of(tenant_id);
+    struct pl_tenant_files *list = tenant_files(tenant_id);
     if (!check || !list)
         return 0;
 
     struct open_sum sum = { .left_out = check->open_inode, .group = check->group };
-    for (int i = 0; i < PL_UNLINKED_LIST_LENGTH; i++)
-        unlinked_add_one(&sum, &list->keys[i]);
+    for (int i = 0; i < PL_UNLINKED_FILES; i++)
+        unlinked_add_one(&sum, &list->unlinked[i]);
     if (sum.ret_bytes > check->other_open_bytes)
         check->other_open_bytes = sum.ret_bytes;
     return 0;

@@ -237,6 +237,11 @@ int BPF_PROG(vital_mapped, struct xfs_inode *ip, __u64 offset, __u64 length, int
     entry->kept_end = saturated(smaller(entry->kept_end, offset >> block_shift));
     entry->history_unknown = false;
     scope->speculated_kib = saturated(scope->speculated_kib + (speculated << block_shift >> 10));
+    for (int i = 0; i < PL_SLOT_GROUPS; i++) {
+        struct pl_group_slot *group = group_slot(scope->memberships[i].group);
+        if (group)
+            group->allowance_bytes = 0;
+    }
     return 0;
 }
 
@@ -244,7 +249,7 @@ int BPF_PROG(vital_mapped, struct xfs_inode *ip, __u64 offset, __u64 length, int
 static __always_inline bool fallocate_arguments(__u64 *ret_offset, __u64 *ret_length)
 {
     struct pt_regs *registers = syscall_registers();
-    if (!registers || syscall_number(registers) != SYSCALL_FALLOCATE)
+    if (!registers || syscall_number(registers, true) != SYSCALL_FALLOCATE)
         return false;
     *ret_offset = syscall_argument(registers, 2);
     *ret_length = syscall_argument(registers, 3);

@@ -67,7 +67,8 @@ __noinline int filesystem_find_run(struct run *run)
     for (__u32 i = 0; i < XFS_LEAF_RECORDS && i < fork.count && xfs_try_record(run, i); i++)
         continue;
     order_loads();
-    if (xfs_extents_are_locked(ip))
+    /* While an extent is being split, a part of it is missing. */
+    if (run->ret_kind == RUN_HOLE && xfs_extents_are_locked(ip))
         run->ret_kind = RUN_UNKNOWN;
     return 0;
 }

@@ -51,10 +51,10 @@ struct pl_inode_entry {
     __u32 queued_round;    /* the settling round for which it was last queued */
     __u32 unexplained_kib; /* XFS: blocks that may or may not be the file's own */
     __u32 kept_start;      /* XFS: the blocks that fallocate has asked for */
-    __u32 kept_end;        /* on ext4 too, as far as the hooks have seen */
+    __u32 kept_end;
     __u16 scope;
     __u8 links;           /* the low bits of i_nlink, to tell a link from an unlink */
-    __u8 history_unknown; /* fallocate may have touched it unseen */
+    __u8 history_unknown; /* XFS: fallocate may have touched it unseen */
     __u8 is_directory;
     __u8 reserved[3];
     __u32 descriptors_stamp; /* of the last sum over a task's descriptors that took it in */
@@ -185,11 +185,21 @@ struct pl_tenant_slot {
     __u32 reserved[7];
 };
 
-#define PL_UNLINKED_LIST_LENGTH 32
+#define PL_UNLINKED_FILES 32
+#define PL_PENDING_CALLS 16
 
-/* Some unlinked files of a tenant that has a quota, each at the place that its number gives. */
-struct pl_unlinked_list {
-    struct pl_inode_key keys[PL_UNLINKED_LIST_LENGTH];
+struct pl_pending_call {
+    struct pl_inode_key key;
+    __u32 digest;    /* of its number and arguments */
+    __u64 registers; /* where its task keeps those */
+    __u32 growth_kib;
+    __u32 final_kib; /* the file's charge, once it has ended */
+};
+
+/* For a tenant that has a quota. Each is at the place that its inode's or task's number gives. */
+struct pl_tenant_files {
+    struct pl_inode_key unlinked[PL_UNLINKED_FILES];
+    struct pl_pending_call pending[PL_PENDING_CALLS];
 };
 
 /* ---- The node ---- */

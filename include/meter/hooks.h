@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "meter/abi.h"
 
-#define PL_HOOKS_MAX 10
+#define PL_HOOKS_MAX 12
 
 /* Those of one filesystem. */
 struct pl_hooks {

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 
 #include "kernel/files.h"
 #include "kernel/truth.h"
@@ -74,6 +75,10 @@ static int ask_in_vain(void *unused)
     assert_int_equal(fallocate(fd, 0, INT64_MAX - PL_MIB, PL_GIB), -1);
     assert_int_equal(shell("cp --reflink=always ../unwritten . 2>/dev/null; rm unwritten"), 0);
 
+    assert_int_equal(
+        sendfile(open("file", O_WRONLY | O_APPEND), open("../unwritten", O_RDONLY), NULL, PL_GIB),
+        -1);
+
     assert_ok(munmap(buffer + PL_MIB, PL_MIB) | munmap(buffer + FENCE, FENCE));
     assert_in_range(pwrite(fd, buffer, 2 * FENCE, 0) + 1, 0, PL_MIB + 1);
 
@@ -106,6 +111,19 @@ static void a_large_overwrite_is_no_growth(void **state)
     assert_int_equal(site_run(*state, overwrite_it_all, NULL), 0);
 }
 
+static int write_what_was_kept(void *unused)
+{
+    return add_by(&ways[0], open_file("old"), 2 * PL_MIB, 3 * PL_MIB) != 3 * PL_MIB;
+}
+
+static void blocks_kept_past_a_hole_long_ago_are_no_growth(void **state)
+{
+    assert_ok(shell("truncate -s 2M old && fallocate --keep-size --offset 2M --length 3M old"));
+    drop_cached_files(".");
+    arm(*state);
+    assert_int_equal(site_run(*state, write_what_was_kept, NULL), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -113,6 +131,7 @@ int main(void)
         TEST_THROUGH_OVERLAY_ON_BOTH(fallocate_does_not_fill_the_disk),
         TEST_ON_BOTH(a_call_that_falls_short_by_itself_kills_nobody),
         TEST_ON_BOTH(a_large_overwrite_is_no_growth),
+        TEST_ON(blocks_kept_past_a_hole_long_ago_are_no_growth, EXT4),
     };
     use_hooks();
     return RUN_KERNEL_TESTS("fence with hooks", tests);

@@ -22,6 +22,13 @@ static void arm(struct site *site)
     site_quota(site, (struct pl_quota){ EDQUOT, QUOTA, PL_UNLIMITED, PL_UNLIMITED });
 }
 
+static int64_t allocated_bytes(int fd)
+{
+    struct stat status;
+    assert_ok(fstat(fd, &status));
+    return status.st_blocks * 512;
+}
+
 static void make_source(const struct site *site)
 {
     const char *directory = site->layout.overlay ? "../image/lower" : "..";
@@ -109,6 +116,10 @@ static int use_a_full_scope(void *unused)
     assert_ok(fsync(full) | fallocate(full, 0, 0, MIB) | rename("full", "renamed"));
     assert_fails(write(other, "x", 1), EDQUOT);
 
+    int ends[2];
+    assert_ok(pipe(ends) ?: close(ends[1]));
+    assert_int_equal(splice(ends[0], NULL, other, NULL, MIB, 0), 0);
+
     assert_ok(fallocate(full, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, MIB, MIB));
     assert_has_room(other, 0, MIB);
     assert_int_equal(add_by(&ways[0], full, MIB, MIB / 2), -EDQUOT);
@@ -190,6 +201,7 @@ static int copy_up(void *unused)
     assert_fails(chmod("lower/large0", 0600), EDQUOT);
     assert_ok(close(open("lower/large1", O_WRONLY | O_TRUNC)) | unlink("lower/large0"));
     assert_ok(close(open("lower/sparse", O_WRONLY)) | close(open("lower/fits", O_WRONLY)));
+    assert_ok(chmod("lower/unwritten", 0600));
     return 0;
 }
 
@@ -198,6 +210,7 @@ static void a_copy_up_is_refused_if_it_does_not_fit(void **state)
     make_files("../image/lower/large", 2, QUOTA + MIB);
     make_file("../image/lower/fits", QUOTA - MIB);
     assert_ok(shell("truncate -s 1G ../image/lower/sparse && echo >>../image/lower/sparse"));
+    assert_ok(shell("fallocate -l 64M ../image/lower/unwritten && sync -f ../image"));
     arm(*state);
     assert_int_equal(site_run(*state, copy_up, NULL), 0);
     assert_in_range(site_usage(*state).peak_bytes, QUOTA - MIB, QUOTA);
@@ -225,6 +238,38 @@ static void unlinked_files_count_while_they_are_held(void **state)
     arm(*state);
     site_pause_meter(*state);
     assert_int_equal(site_run(*state, write_beside_held_files, NULL), 0);
+}
+
+static int copy_side_by_side(void *unused)
+{
+    return shell("for i in 1 2 3 4; do cp ../large $i 2>/dev/null & done; wait");
+}
+
+static void calls_that_are_still_running_count(void **state)
+{
+    struct site *site = *state;
+    make_file("../large", 30 * MIB);
+    arm(site);
+    site_quota(site, (struct pl_quota){ EDQUOT, 32 * MIB, PL_UNLIMITED, PL_UNLIMITED });
+    assert_int_equal(site_run(site, copy_side_by_side, NULL), 0);
+    assert_false(pl_group_read(site->group).fired);
+}
+
+static int jump_over_speculation(void *unused)
+{
+    int fd = open_file("file");
+    append(fd, 17 * MIB);
+    assert_true(allocated_bytes(fd) > 24 * MIB);
+    assert_fails(pwrite(fd, "x", 1, PL_GIB), EDQUOT);
+    assert_fails(ftruncate(fd, PL_GIB), EDQUOT);
+    return ftruncate(fd, 18 * MIB) | ftruncate(fd, MIB) | ftruncate(fd, PL_GIB);
+}
+
+static void speculation_that_a_file_would_take_in_is_growth(void **state)
+{
+    arm(*state);
+    site_quota(*state, (struct pl_quota){ EDQUOT, 20 * MIB, PL_UNLIMITED, PL_UNLIMITED });
+    assert_int_equal(site_run(*state, jump_over_speculation, NULL), 0);
 }
 
 static int make_inodes(void *unused)
@@ -279,13 +324,6 @@ static void what_no_hook_sees_meets_the_fence(void **state)
     assert_true(pl_group_read(site->group).fired);
 }
 
-static int64_t allocated_bytes(int fd)
-{
-    struct stat status;
-    assert_ok(fstat(fd, &status));
-    return status.st_blocks * 512;
-}
-
 static void speculation_goes_when_du_would_pass_the_limit(void **state)
 {
     struct site *site = *state;
@@ -315,6 +353,8 @@ int main(void)
         TEST_ON(a_clone_counts_its_data_alone, XFS),
         TEST_THROUGH_OVERLAY_ON_BOTH(a_copy_up_is_refused_if_it_does_not_fit),
         TEST_ON_BOTH(unlinked_files_count_while_they_are_held),
+        TEST_ON(calls_that_are_still_running_count, EXT4),
+        TEST_ON(speculation_that_a_file_would_take_in_is_growth, XFS),
         TEST_ON_BOTH(inodes_have_a_quota_too),
         TEST_THROUGH_OVERLAY_ON(inodes_have_a_quota_too, EXT4),
         TEST_ON(only_the_tenant_is_refused, EXT4),

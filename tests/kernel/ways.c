@@ -22,8 +22,6 @@ static int source;
 void open_source(const char *path)
 {
     source = hold(open(path, O_RDONLY | O_CLOEXEC));
-    /* A buffer that was never touched leaves the hooks in doubt. */
-    memset(data, 1, sizeof(data));
 }
 
 static int64_t result_of(int64_t result)
@@ -221,6 +219,8 @@ const size_t way_count = PL_COUNT(ways);
 
 int64_t add_by(const struct way *way, int fd, int64_t offset, int64_t bytes)
 {
+    /* A buffer that was never touched leaves the hooks in doubt. */
+    memset(data, 1, bytes);
     assert_int_equal(lseek(fd, offset, SEEK_SET), offset);
     return way->call(fd, offset, bytes);
 }

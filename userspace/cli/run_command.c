@@ -185,7 +185,7 @@ static int set_quota(struct run *run, const struct pl_usage *usage)
     const struct settings *settings = run->settings;
     pl_group_set_quota(run->group, (struct pl_quota){ settings->as_full_disk ? ENOSPC : EDQUOT,
                                                       settings->limit_bytes, settings->limit_inodes,
-                                                      PL_UNLIMITED });
+                                                      settings->limit_bytes });
     return set_fence(
         run, pl_add_saturating(pl_max(settings->limit_bytes, usage->peak_bytes), SLACK_BYTES),
         pl_add_saturating(pl_max(settings->limit_inodes, usage->inodes), SLACK_INODES));
@@ -205,6 +205,7 @@ static int start_meter(struct run *run, const char *path)
     options.only_for_path = path;
     options.walk_only = settings->meter == METER_WALK;
     options.with_hooks = settings->refuses || settings->limit_bytes != PL_UNLIMITED;
+    options.with_trimmer = settings->refuses;
     options.max_scopes = 1;
     options.max_tenant_inodes = options.max_inodes;
     options.walk_cpu_percent = WALK_CPU_PERCENT;
@@ -358,7 +359,7 @@ static int run_metered(const struct settings *settings, const char *path, char *
             return fail(r, "start the command");
         usage = supervise(&run);
         outcome = settings->refuses ? "the command was stopped, since stores through a mapping "
-                                      "and others' writes cannot be refused"
+                                      "and writes that race cannot be refused"
                                     : "the command was stopped";
     }
     pl_process_tree_done(&run.tree);

@@ -49,12 +49,12 @@ void pl_group_attach_hooks(const struct pl_group *group)
 void pl_tenant_count_quota(struct pl_tenant *tenant, int change)
 {
     const struct pl_probes *probes = &tenant->meter->probes;
-    int lists = pl_probes_map_fd(probes, "unlinked_lists");
+    int lists = pl_probes_map_fd(probes, "quota_files");
 
     __atomic_fetch_add(&probes->globals->node.quotas, (uint32_t)change, __ATOMIC_SEQ_CST);
     tenant->quotas += change;
     if (tenant->quotas > 0)
-        bpf_map_update_elem(lists, &tenant->id, &(struct pl_unlinked_list){ 0 }, BPF_NOEXIST);
+        bpf_map_update_elem(lists, &tenant->id, &(struct pl_tenant_files){ 0 }, BPF_NOEXIST);
     else
         bpf_map_delete_elem(lists, &tenant->id);
 }

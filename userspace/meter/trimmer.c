@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -66,8 +65,8 @@ void pl_trimmer_stop(struct pl_trimmer *trimmer)
 {
     if (!trimmer->pid)
         return;
+    shutdown(trimmer->fd, SHUT_RDWR);
     close(trimmer->fd);
-    kill(trimmer->pid, SIGKILL);
     waitpid(trimmer->pid, NULL, 0);
     trimmer->pid = 0;
 }

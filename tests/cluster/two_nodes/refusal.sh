@@ -36,6 +36,16 @@ test_a_refused_pod_lives_and_says_so() {
     assert_untouched store
 }
 
+test_a_container_can_start_in_a_full_pod() {
+    create_on_guest late 4Mi 1Gi 'echo started; exec sleep 1d' "$REFUSE"'
+        | .spec.initContainers = [main | .name = "fill"
+            | .command[2] = "'"$ONCE_ARMED"'; dd if=/dev/zero of=/data/full bs=4k || true"]
+        | main.workingDir = "/directory" * 20'
+    start_once_armed late quota
+    wait_until logs_have late started
+    assert has_event late WriteRefused
+}
+
 test_logs_that_pass_a_quota_meet_the_fence() {
     create_on_guest chatty 1Mi 1Gi 'hog - 10' "$REFUSE"
     wait_until agents_record chatty
@@ -50,4 +60,4 @@ test_one_fallocate_never_reaches_the_nodes_disk() {
 }
 
 run_side_by_side test_a_refused_pod_lives_and_says_so test_logs_that_pass_a_quota_meet_the_fence \
-    test_one_fallocate_never_reaches_the_nodes_disk
+    test_one_fallocate_never_reaches_the_nodes_disk test_a_container_can_start_in_a_full_pod
