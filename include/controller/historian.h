@@ -8,7 +8,7 @@
 #include "kube/client.h"
 
 /* With the Lease's and the taint's, the controller stays under 20 a second. */
-#define PL_HISTORY_WRITES_PER_ROUND 16
+#define PL_HISTORY_WRITES_PER_ROUND 15
 
 struct pl_historian;
 

@@ -104,6 +104,14 @@ says() {
     grep -E "$1" <<<"$output" || { echo "$output" && return 1; }
 }
 
+# kustomized WORKLOAD KUBECONFIG_FLAG: its manifest, under the patches of the whole namespace.
+kustomized() {
+    kubectl get "$1" -o yaml >"$SCRATCH/workload.yaml"
+    "$PLIMSOLL" recommend -o patch --min-history 0s "$2" >"$SCRATCH/limits.yaml"
+    echo '{resources: [workload.yaml], patches: [{path: limits.yaml}]}' >"$SCRATCH/kustomization.yaml"
+    kubectl kustomize "$SCRATCH"
+}
+
 test_a_developer_sees_their_own_namespace_and_no_other() {
     local as command
     as=--kubeconfig=$(viewer)
@@ -120,6 +128,7 @@ test_a_developer_sees_their_own_namespace_and_no_other() {
     assert says "By its workload's history, it held 30" explain "$(kubectl get pods -o name)" "$as"
     assert says '^Pod/chatty 1 .* >=2[0-9.]+Mi .* would be evicted \(cut short\)' recommend "$as"
     assert says 'sizeLimit: "40Mi"' recommend deploy/web -o patch "$as"
+    assert_contains "$(kustomized deploy/web "$as")" 'sizeLimit: 40Mi'
     assert says 'emptyDir/data 30Mi 30Mi - 100Mi - 40Mi' explain deploy/web "$as"
     assert says '^web-.* bpf enforce' top deployment.apps/web -o wide
     for as in "$as" --kubeconfig="$KUBECONFIG"; do

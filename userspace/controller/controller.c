@@ -93,6 +93,8 @@ static void on_round(evutil_socket_t fd, short events, void *context)
     struct pl_controller *controller = context;
     (void)fd;
     (void)events;
+    /* Or a round that is late would bring the next one nearer. */
+    event_base_update_cache_time(pl_kube_base(controller->kube));
     pl_timer_start(controller->timer, ROUND_NS);
     size_t writes = PL_HISTORY_WRITES_PER_ROUND;
     if (controller->settings.taints && is_ready(controller) && pl_lease_is_held(controller->lease))

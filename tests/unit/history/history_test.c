@@ -231,6 +231,52 @@ static void follows_the_rule(void **state)
     }
 }
 
+static void an_injected_container_is_carried_by_the_first(void **state)
+{
+    HISTORY(history);
+    PL_AUTO(pl_json_freep) pl_json *template = quoted_json("{'containers':[{'name':'own'}]}");
+    struct pl_summary_scope own = { { "own", PL_SCOPE_LAYER, .limit_bytes = PL_UNLIMITED } };
+    struct pl_summary summary = {
+        "pod-1",        "shop",          "pod-1", *WEB, NOW, NOW, .limit_bytes = PL_UNLIMITED,
+        .scopes = &own, .scope_count = 1
+    };
+    struct pl_recommendation advice;
+
+    assert_ok(pl_history_add(history, &summary, &(struct pl_sighting){ NOW, 0, KEEP }));
+    report(history, NOW, 1, .layer = 20, .data = 30);
+    pl_recommend(history, 0, template, &advice);
+    assert_true(advice.scopes[1].is_injected);
+    assert_int_equal(advice.scopes[0].limit_bytes, (72 + 80 + 40) * PL_MIB);
+}
+
+static void a_crowded_nodes_summaries_keep_to_their_share(void **state)
+{
+    PL_AUTO(pl_summaries_done) struct pl_summaries node = { 0 };
+    PL_AUTO(pl_summaries_done) struct pl_summaries recalled = { 0 };
+    PL_AUTO(pl_pod_freep)
+    struct pl_pod *pod = quoted_pod(NULL, "'containers':[{'name':'app'}]", NULL);
+    PL_AUTO(pl_json_freep) pl_json *stored = NULL;
+
+    for (int i = 0; i < 2000; i++) {
+        struct pl_summary *summary;
+        free(pod->uid);
+        pod->uid = pl_text_format("%d", i);
+        assert_ok(pl_summary_new(pod, NOW, &summary));
+        summary->peak_bytes = i;
+        if (i % 2)
+            pl_summary_end(summary, true, NOW + i * PL_SECOND);
+        assert_ok(pl_summaries_add(&node, summary));
+    }
+    assert_ok(pl_summaries_to_json(&node, &stored));
+    PL_AUTO(pl_freep) char *text = pl_json_print(stored);
+    assert_in_range(strlen(text), PL_SUMMARIES_MAX_BYTES - 1000, PL_SUMMARIES_MAX_BYTES + 1);
+    assert_ok(pl_summaries_recall(&recalled, stored));
+    assert_non_null(pl_summaries_find(&recalled, "1998"));
+    assert_non_null(pl_summaries_find(&recalled, "1999"));
+    pl_summaries_prune(&node, NOW + DAY);
+    assert_int_equal(node.count, 1000);
+}
+
 static void the_present_limit_is_the_newest_pods(void **state)
 {
     HISTORY(history);
@@ -339,6 +385,8 @@ int main(void)
         cmocka_unit_test(a_pod_that_falls_silent_and_returns_counts_once),
         cmocka_unit_test(peaks_age_out),
         cmocka_unit_test(follows_the_rule),
+        cmocka_unit_test(an_injected_container_is_carried_by_the_first),
+        cmocka_unit_test(a_crowded_nodes_summaries_keep_to_their_share),
         cmocka_unit_test(the_present_limit_is_the_newest_pods),
         cmocka_unit_test(a_record_keeps_nothing_of_other_namespaces),
         cmocka_unit_test(names_what_is_damaged),
