@@ -119,6 +119,9 @@ test_a_developer_sees_their_own_namespace_and_no_other() {
     run_as Deployment web 'hog /data/index 30' "$WITH_DATA"' | .spec.volumes[0].emptyDir.sizeLimit = "100Mi"'
     create_pod chatty 'hog -r 4 - 100' 'main.resources.limits["ephemeral-storage"] = "20Mi"'
     wait_until says 'Pod chatty was evicted' explain Pod/chatty "$as"
+    wait_for_phase chatty Failed
+    wait_until says '^web-' top "$as"
+    refute says 'no history lists' top "$as"
     kubectl delete pod chatty --grace-period 1
     kubectl delete events --all
 

@@ -157,7 +157,9 @@ static int describe(const pl_json *pods, const char *only_node,
     PL_JSON_FOREACH (pod, pods) {
         const char *node = pl_json_string(pod, "spec.nodeName");
         const struct pl_history *history;
-        if (!node || (only_node && strcmp(node, only_node) != 0))
+        bool has_ended = pl_json_string_is(pod, "status.phase", "Succeeded") ||
+                         pl_json_string_is(pod, "status.phase", "Failed");
+        if (!node || has_ended || (only_node && strcmp(node, only_node) != 0))
             continue;
         const struct pl_history_pod *entry =
             find_pod(histories, pl_json_string_or(pod, "metadata.uid", ""), &history);
