@@ -8,6 +8,7 @@
 
 struct pl_owner_search;
 
+/* `top` is NULL if the API server failed to answer. */
 typedef void pl_owner_found(const struct pl_workload *top, void *context);
 
 /* Set the first, and zero the rest. It must stay at one address. */

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "api/limit.h"
 #include "api/scope.h"
 #include "base/clock.h"
 #include "base/number.h"
@@ -29,6 +30,7 @@ struct pl_summary_scope {
     struct pl_allowance allowance;
     int64_t used_bytes;
     int64_t peak_bytes;
+    bool has_run; /* a layer's container has started. Until then the layer is not reported */
     bool is_growing;
     int64_t grew_ns;         /* when the peak last rose by enough to count */
     int64_t grew_from_bytes; /* the peak since then */
@@ -65,6 +67,9 @@ struct pl_summary_scope *pl_summary_scope(const struct pl_summary *summary, enum
 /* Takes a measurement. What a first scan finds `is_partial`, and is no growth. */
 void pl_summary_measure(const struct pl_summary *summary, struct pl_summary_scope *scope,
                         int64_t used_bytes, int64_t peak_bytes, bool is_partial, int64_t now_ns);
+/* A call that failed or was killed at a limit wanted at least that much, though it got none of it.
+ */
+void pl_summary_hit_limit(struct pl_summary *summary, const struct pl_limit *limit);
 void pl_summary_end(struct pl_summary *summary, bool completed, int64_t now_ns);
 
 void pl_summary_add_json(struct pl_json_builder *json, const struct pl_summary *summary);

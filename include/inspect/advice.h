@@ -26,7 +26,7 @@ void pl_advice_explain(struct pl_terminal *terminal, const struct pl_history *hi
                        struct pl_advice_style style);
 
 /* Reads each workload's template, and prints a strategic merge patch for those that need one.
- * Returns how many could not be read. */
+ * Returns how many got none. */
 size_t pl_advice_print_patches(struct pl_terminal *terminal, struct pl_kube *kube,
                                const struct pl_histories *histories, struct pl_advice_style style);
 

@@ -88,6 +88,10 @@ test_after_the_patches_only_the_leak_is_evicted() {
     assert_equal "$(evicted_workloads)" '["leak"]'
     wait_until advises deploy/bursty '.pods == 2 and .limitBytes == .suggestedLimitBytes and (.wouldEvict | not)'
     wait_until advises cj/nightly '.pods == 3 and .verdict == "fine"'
+
+    kubectl patch cronjob/nightly --patch \
+        "$(jq -n '.spec.jobTemplate.spec.template.spec.volumes = [{name: "new", emptyDir: {}}]')"
+    assert says 'no patch .*: its template has "new"' recommend cj/nightly -o patch
 }
 
 # viewer: prints the path of a kubeconfig for someone with `view` in this namespace alone.

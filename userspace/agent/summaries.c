@@ -47,6 +47,9 @@ static void measure(struct pl_summary *summary, const struct pl_pod_usage *usage
 
     for (size_t i = 0; i < usage->scope_count; i++) {
         const struct pl_scope_info *info = &usage->scopes[i].info;
+        struct pl_summary_scope *layer = pl_summary_scope(summary, PL_SCOPE_LAYER, info->name);
+        if (layer && pl_scope_is_of_container(info))
+            layer->has_run = true;
         const struct pl_summary_scope *scope =
             pl_summary_scope(summary, summarized_kind(info), info->name);
         if (!scope)
@@ -56,6 +59,8 @@ static void measure(struct pl_summary *summary, const struct pl_pod_usage *usage
         sum->used_bytes += now.used_bytes;
         /* The layers of a container's runs never count together. */
         sum->peak_bytes = pl_max(sum->peak_bytes, now.peak_bytes);
+        if (info->kind == PL_SCOPE_IMAGE_VOLUME && usage->counting.image_volumes)
+            sum->peak_bytes = pl_max(sum->peak_bytes, sum->used_bytes);
     }
     summary->used_bytes = total.shown_bytes;
     summary->peak_bytes = pl_max(summary->peak_bytes, total.peak_bytes);
@@ -64,6 +69,9 @@ static void measure(struct pl_summary *summary, const struct pl_pod_usage *usage
                            is_partial, now_ns);
         summary->peak_bytes = pl_max(summary->peak_bytes, sums[i].peak_bytes);
     }
+    for (size_t i = 0; i < usage->limits->count; i++)
+        if (usage->by_limit[i].refusals > 0 || usage->readings[i].fired)
+            pl_summary_hit_limit(summary, &usage->limits->items[i]);
     summary->measured_ns = now_ns;
 }
 
@@ -146,7 +154,8 @@ void pl_agent_restore_peaks(const struct pl_summaries *summaries, struct pl_view
 {
     for (size_t i = 0; i < view->pod_count; i++) {
         const struct pl_summary *summary = pl_summaries_find(summaries, view->pods[i].pod->uid);
-        if (summary)
+        /* One that was cut short also has what it asked for, and never held. */
+        if (summary && !summary->cut_short)
             restore_peaks(summary, &view->pods[i]);
     }
 }

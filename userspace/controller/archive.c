@@ -263,10 +263,19 @@ static void sweep_entry(void *value, void *context)
         sweep->idle[sweep->idle_count++] = entry;
 }
 
-static int latest_first(const void *left, const void *right)
+static bool is_one_off(const struct pl_history *history)
 {
-    return PL_COMPARE((*(struct pl_archive_entry *const *)right)->history->last_seen_ns,
-                      (*(struct pl_archive_entry *const *)left)->history->last_seen_ns);
+    const char *kind = history->workload.kind;
+    return strcmp(kind, "Job") == 0 ||
+           (strcmp(kind, "CronJob") != 0 && pl_census_total(&history->census) <= 1);
+}
+
+/* A flood of one-off Jobs must not push out a CronJob that waits for its next run. */
+static int by_claim_to_stay(const void *left, const void *right)
+{
+    const struct pl_history *a = (*(struct pl_archive_entry *const *)left)->history;
+    const struct pl_history *b = (*(struct pl_archive_entry *const *)right)->history;
+    return PL_COMPARE(is_one_off(a), is_one_off(b)) ?: PL_COMPARE(b->last_seen_ns, a->last_seen_ns);
 }
 
 static void drop_surplus(const struct sweep *sweep)
@@ -274,7 +283,7 @@ static void drop_surplus(const struct sweep *sweep)
     struct pl_table counts = { 0 };
     size_t kept = 0;
 
-    qsort(sweep->idle, sweep->idle_count, sizeof(void *), latest_first);
+    qsort(sweep->idle, sweep->idle_count, sizeof(void *), by_claim_to_stay);
     for (size_t i = 0; i < sweep->idle_count; i++) {
         struct pl_archive_entry *entry = sweep->idle[i];
         const char *namespace = entry->history->namespace;

@@ -49,13 +49,13 @@ static void unplaced_free(void *value)
     free(unplaced);
 }
 
-/* What fails for want of memory comes again with the next report. */
+/* What cannot be placed now comes again with the next report. */
 static void on_top_found(const struct pl_workload *top, void *context)
 {
     struct unplaced *unplaced = context;
     struct pl_historian *historian = unplaced->historian;
 
-    for (size_t i = 0; i < unplaced->pod_count; i++) {
+    for (size_t i = 0; top && i < unplaced->pod_count; i++) {
         const struct unplaced_pod *pod = &unplaced->pods[i];
         struct pl_archive_entry *entry =
             pl_archive_ensure(&historian->archive, pod->summary->namespace, top, unplaced->key);

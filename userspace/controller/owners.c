@@ -21,6 +21,7 @@ struct pl_owner_search {
     char *namespace;
     struct pl_workload top; /* so far */
     int depth;
+    bool has_failed;
     pl_owner_found *found;
     void *context;
     struct pl_kube_call *call;
@@ -37,7 +38,7 @@ static void search_free(struct pl_owner_search *search)
 
 static void finish(struct pl_owner_search *search)
 {
-    search->found(&search->top, search->context);
+    search->found(search->has_failed ? NULL : &search->top, search->context);
     search_free(search);
 }
 
@@ -59,9 +60,12 @@ static void note_kind(struct pl_owner_search *search, const char *resource)
 
 static bool step(struct pl_owner_search *search);
 
-static void go_on(struct pl_owner_search *search, bool has_more)
+static void go_on(struct pl_owner_search *search, const struct pl_kube_response *response,
+                  bool has_more)
 {
     struct pl_owners *owners = search->owners;
+    search->has_failed = response->status == 0 || response->status == 401 ||
+                         response->status == 429 || response->status >= 500;
     if (has_more && step(search))
         return;
     DL_DELETE(owners->running, search);
@@ -81,7 +85,7 @@ static void on_resources(const struct pl_kube_response *response, void *context)
             resource = pl_json_string(each, "name");
     if (response->error == 0 || response->error == -ENOENT)
         note_kind(search, resource);
-    go_on(search, *resource);
+    go_on(search, response, *resource);
 }
 
 static void on_object(const struct pl_kube_response *response, void *context)
@@ -96,7 +100,7 @@ static void on_object(const struct pl_kube_response *response, void *context)
     pl_workload_done(climbs ? &search->top : &above);
     if (climbs)
         search->top = above;
-    go_on(search, climbs);
+    go_on(search, response, climbs);
 }
 
 /* Returns whether it has asked anything. */

@@ -133,13 +133,12 @@ static struct burden burden_of(const struct pl_recommendation *advice)
         }
     }
     /* The pod may hold more than its scopes tell, as in ConfigMaps. */
-    burden.limit_bytes =
-        pl_max(burden.limit_bytes,
-               advice->pod.peak.bytes + advice->pod.peak.bytes / MARGIN_DIVISOR - covered_bytes);
+    burden.limit_bytes = pl_max(burden.limit_bytes, need_of(advice->pod.peak) - covered_bytes);
     return burden;
 }
 
-static void finish_suggestion(struct pl_suggestion *each, struct burden burden)
+static void finish_suggestion(struct pl_suggestion *each, struct burden burden,
+                              struct pl_high pod_peak)
 {
     const struct pl_allowance *present = each->present;
 
@@ -148,6 +147,10 @@ static void finish_suggestion(struct pl_suggestion *each, struct burden burden)
     if (each->peak.bound == PL_BOUND_CUT_SHORT && present->limit_bytes != PL_UNLIMITED)
         each->limit_bytes =
             pl_max(each->limit_bytes, pl_min(present->limit_bytes, PL_MAX_HISTORY_BYTES));
+    /* Nor does it tell which of its emptyDirs wanted the room. */
+    else if (each->peak.bound == PL_BOUND_CUT_SHORT && present->kind == PL_SCOPE_EMPTY_DIR)
+        each->limit_bytes =
+            pl_max(each->limit_bytes, round_up(need_of(pod_peak), LIMIT_STEP_BYTES));
     if (present->kind == PL_SCOPE_LAYER)
         each->request_bytes =
             pl_min(round_up(each->request_bytes + burden.request_bytes, PL_MIB), each->limit_bytes);
@@ -164,7 +167,7 @@ static void share_out(struct pl_recommendation *advice)
         bool carries = is_long_running(each) && each->present->role == PL_CONTAINER_APP &&
                        !each->is_injected && !is_carried;
         is_carried |= carries;
-        finish_suggestion(each, carries ? burden : (struct burden){ 0 });
+        finish_suggestion(each, carries ? burden : (struct burden){ 0 }, pod->peak);
         pod->would_evict |= each->would_evict;
         pod->is_below_log_retention |= each->is_below_log_retention;
         if (is_long_running(each) && !each->is_injected) {
@@ -181,13 +184,41 @@ static void share_out(struct pl_recommendation *advice)
     }
 }
 
+/* Time counts while a pod has the scope: replicas side by side count once, and gaps not at all. */
+static bool is_well_known(const struct pl_history *history, size_t scope, int64_t min_history_ns)
+{
+    int64_t completed = 0, longest_running_ns = 0, ended_ns = 0;
+
+    for (size_t i = 0; i < history->pod_count; i++) {
+        const struct pl_history_pod *pod = &history->pods[i];
+        if (!pl_history_figures(pod, scope))
+            continue;
+        int64_t watched_ns =
+            pl_max(0, pod->observed_ns - pl_max(pod->started_ns, history->first_seen_ns));
+        completed += pod->completed;
+        if (pod->ended_ns)
+            ended_ns = pl_add_saturating(ended_ns, watched_ns);
+        else
+            longest_running_ns = pl_max(longest_running_ns, watched_ns);
+    }
+    return pl_min(pl_add_saturating(ended_ns, longest_running_ns),
+                  history->last_seen_ns - history->first_seen_ns) >= min_history_ns ||
+           completed >= (strcmp(history->workload.kind, "Job") == 0 ? 1 : ENOUGH_COMPLETED_PODS);
+}
+
 static bool has_enough_evidence(const struct pl_history *history, int64_t min_history_ns)
 {
-    int64_t completed = 0;
-    for (size_t i = 0; i < history->pod_count; i++)
-        completed += history->pods[i].completed;
-    return history->last_seen_ns - history->first_seen_ns >= min_history_ns ||
-           completed >= (strcmp(history->workload.kind, "Job") == 0 ? 1 : ENOUGH_COMPLETED_PODS);
+    bool has_started = false;
+
+    for (size_t i = 0; i < history->scope_count; i++) {
+        const struct pl_allowance *scope = &history->scopes[i].allowance;
+        if (scope->kind == PL_SCOPE_LOGS || history->scopes[i].is_retired)
+            continue;
+        if (!is_well_known(history, i, min_history_ns))
+            return false;
+        has_started |= scope->kind == PL_SCOPE_LAYER && scope->role == PL_CONTAINER_APP;
+    }
+    return has_started;
 }
 
 static bool is_generous(const struct pl_suggestion *suggestion)

@@ -55,6 +55,7 @@ static void merge(struct pl_summary *summary, struct pl_summary *earlier)
             continue;
         scope->peak_bytes = pl_max(scope->peak_bytes, old->peak_bytes);
         scope->grew_from_bytes = old->grew_from_bytes;
+        scope->has_run = true;
         scope->grew_ns = old->grew_ns;
         scope->is_growing = old->is_growing;
     }

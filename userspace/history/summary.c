@@ -134,6 +134,25 @@ void pl_summary_measure(const struct pl_summary *summary, struct pl_summary_scop
                         now_ns - scope->grew_ns <= (now_ns - summary->since_ns) / RECENT_DIVISOR;
 }
 
+void pl_summary_hit_limit(struct pl_summary *summary, const struct pl_limit *limit)
+{
+    int64_t bytes = pl_min(limit->value, PL_MAX_HISTORY_BYTES);
+    struct pl_summary_scope *scope = pl_summary_scope(
+        summary, limit->cause == PL_CAUSE_EMPTY_DIR ? PL_SCOPE_EMPTY_DIR : PL_SCOPE_LAYER,
+        limit->subject);
+    const struct pl_summary_scope *logs =
+        limit->cause == PL_CAUSE_CONTAINER
+            ? pl_summary_scope(summary, PL_SCOPE_LOGS, limit->subject)
+            : NULL;
+
+    summary->cut_short = true;
+    if (!scope && limit->cause != PL_CAUSE_POD)
+        return;
+    summary->peak_bytes = pl_max(summary->peak_bytes, bytes);
+    if (scope)
+        scope->peak_bytes = pl_max(scope->peak_bytes, bytes - (logs ? logs->peak_bytes : 0));
+}
+
 void pl_summary_end(struct pl_summary *summary, bool completed, int64_t now_ns)
 {
     summary->ended_ns = now_ns;
@@ -171,6 +190,8 @@ void pl_allowance_add_json(struct pl_json_builder *json, const struct pl_allowan
 static void add_scope_json(struct pl_json_builder *json, const struct pl_summary_scope *scope)
 {
     if (scope->allowance.kind == PL_SCOPE_LOGS && scope->peak_bytes < SMALLEST_LOGS_BYTES)
+        return;
+    if (scope->allowance.kind == PL_SCOPE_LAYER && !scope->has_run)
         return;
     pl_json_open_object(json, NULL);
     pl_allowance_add_json(json, &scope->allowance);
@@ -245,6 +266,7 @@ static void read_scope(struct pl_json_reader *reader, const pl_json *object,
     };
     struct pl_summary_scope *slot = NULL;
 
+    scope.has_run = true;
     scope.is_growing = scope.grew_ns != 0;
     scope.grew_from_bytes = scope.peak_bytes;
     if (pl_allowance_read(reader, object, &scope.allowance) &&

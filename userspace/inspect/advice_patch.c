@@ -21,6 +21,8 @@ static const struct patchable {
     { "batch/v1", "Job", "jobs", "spec.template.spec" },
 };
 
+static const char *const lists[] = { "initContainers", "containers", "volumes" };
+
 static const struct patchable *patchable_of(const struct pl_workload *workload)
 {
     for (size_t i = 0; i < PL_COUNT(patchables); i++)
@@ -125,7 +127,6 @@ struct printer {
 static void print_patch(struct printer *printer, const struct pl_history *history,
                         const struct patchable *kind, const pl_json *template)
 {
-    static const char *const lists[] = { "initContainers", "containers", "volumes" };
     struct pl_terminal *terminal = printer->terminal;
     struct pl_recommendation advice;
 
@@ -152,15 +153,21 @@ static void print_by_hand(struct pl_terminal *terminal, const struct pl_history 
         print_figures(terminal, &advice->scopes[i], "");
 }
 
-static bool has_measured_a_container(const struct pl_recommendation *advice,
-                                     const pl_json *template)
+/* A container or disk emptyDir of the template that the new limits would leave no room for. */
+static const char *find_unmeasured(const struct pl_recommendation *advice, const pl_json *template)
 {
-    for (size_t i = 0; i < advice->scope_count; i++)
-        if (advice->scopes[i].present->kind == PL_SCOPE_LAYER &&
-            advice->scopes[i].present->role == PL_CONTAINER_APP &&
-            pl_allowance_find(advice->scopes[i].present, template))
-            return true;
-    return false;
+    for (size_t list = 0; list < PL_COUNT(lists); list++) {
+        PL_JSON_FOREACH (item, pl_json_at(template, lists[list])) {
+            bool is_covered =
+                strcmp(lists[list], "volumes") == 0 &&
+                (!pl_json_at(item, "emptyDir") || *pl_json_string_or(item, "emptyDir.medium", ""));
+            for (size_t i = 0; i < advice->scope_count; i++)
+                is_covered |= pl_allowance_find(advice->scopes[i].present, template) == item;
+            if (!is_covered)
+                return pl_json_string_or(item, "name", "");
+        }
+    }
+    return NULL;
 }
 
 static int print_workload(struct printer *printer, const struct pl_history *history,
@@ -177,10 +184,13 @@ static int print_workload(struct printer *printer, const struct pl_history *hist
     char *path = pl_workload_path(&history->workload, history->namespace, kind->resource);
     int r = pl_kube_get(printer->kube, path, &object, error);
     const pl_json *template = pl_json_at(object, kind->spec_path);
+    const char *unmeasured = find_unmeasured(advice, template);
+    if (unmeasured)
+        return pl_fail(error, -EAGAIN,
+                       "its template has \"%s\", which none of its pods has run with yet",
+                       unmeasured);
     if (r == -ENOENT)
         print_by_hand(printer->terminal, history, advice, "It no longer exists");
-    else if (r == 0 && !has_measured_a_container(advice, template))
-        print_by_hand(printer->terminal, history, advice, "Its template has other containers now");
     else if (r == 0)
         print_patch(printer, history, kind, template);
     return r == -ENOENT ? 0 : r;

@@ -231,6 +231,39 @@ static void follows_the_rule(void **state)
     }
 }
 
+static void a_refused_call_wanted_at_least_the_limit(void **state)
+{
+    HISTORY(history);
+    PL_AUTO(pl_pod_freep)
+    struct pl_pod *pod = quoted_pod(
+        NULL,
+        "'containers':[{'name':'app'}],'volumes':[{'name':'data','emptyDir':{'sizeLimit':'1Gi'}}]",
+        NULL);
+    PL_AUTO(pl_summary_freep) struct pl_summary *summary = NULL;
+    struct pl_recommendation advice;
+
+    report(history, NOW + PL_HOUR, 1, .data = 100, .limit = 4096, .size_limit = 1024);
+    assert_ok(pl_summary_new(pod, NOW, &summary));
+    pl_summary_hit_limit(
+        summary, &(struct pl_limit){ PL_CAUSE_EMPTY_DIR, .subject = "data", .value = PL_GIB });
+    assert_ok(pl_history_add(history, summary, &(struct pl_sighting){ NOW + PL_HOUR, 0, KEEP }));
+    assert_ok(pl_history_settle(history, NOW + PL_HOUR, KEEP));
+    pl_recommend(history, PL_HOUR, NULL, &advice);
+    assert_int_equal(advice.verdict, PL_WOULD_BE_EVICTED);
+    assert_int_equal(advice.scopes[1].peak.bound, PL_BOUND_CUT_SHORT);
+    assert_int_equal(advice.scopes[1].limit_bytes, 2 * PL_GIB);
+}
+
+static void the_time_between_pods_is_no_evidence(void **state)
+{
+    HISTORY(history);
+    struct pl_recommendation advice;
+    report(history, NOW + PL_SECOND, 1, .limit = 9000, .ended = true);
+    report(history, NOW + DAY + PL_SECOND, 2, NOW + DAY, .limit = 9000, .ended = true);
+    pl_recommend(history, PL_HOUR, NULL, &advice);
+    assert_int_equal(advice.verdict, PL_TOO_LITTLE_EVIDENCE);
+}
+
 static void an_injected_container_is_carried_by_the_first(void **state)
 {
     HISTORY(history);
@@ -385,6 +418,8 @@ int main(void)
         cmocka_unit_test(a_pod_that_falls_silent_and_returns_counts_once),
         cmocka_unit_test(peaks_age_out),
         cmocka_unit_test(follows_the_rule),
+        cmocka_unit_test(a_refused_call_wanted_at_least_the_limit),
+        cmocka_unit_test(the_time_between_pods_is_no_evidence),
         cmocka_unit_test(an_injected_container_is_carried_by_the_first),
         cmocka_unit_test(a_crowded_nodes_summaries_keep_to_their_share),
         cmocka_unit_test(the_present_limit_is_the_newest_pods),
