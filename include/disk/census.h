@@ -27,7 +27,7 @@ struct pl_census_question {
     char *kubelet_root; /* as this process opens it */
     int64_t image_minimum_age_ns;
     struct pl_table finished; /* from pl_census_ask_about() */
-    bool is_awaited;          /* someone is looking, so a search of /proc is worth more */
+    bool is_awaited;          /* someone is looking, or there is news: search /proc sooner */
 };
 
 /* `logs` is taken, even on failure. */

@@ -56,6 +56,7 @@ struct pl_ledger {
     struct pl_grower *growers;
     struct pl_followed_file *files; /* the least lately written first */
     int64_t sampled_ns;
+    int64_t large_deletion_ns; /* when a large file was last found deleted but still open */
 };
 
 void pl_ledger_done(struct pl_ledger *ledger);

@@ -60,5 +60,7 @@ void pl_disk_monitor_done(struct pl_disk_monitor *monitor);
 /* Pass on each version of the agent's own Node. */
 int pl_disk_monitor_set_node(struct pl_disk_monitor *monitor, const pl_json *node);
 
+/* A directory on the disk with these roles, or NULL if none is known. */
+const char *pl_path_on_disk(const struct pl_node_view *view, unsigned roles);
 /* The role of the disk on which a scope of this kind lies, or 0 for memory. */
 unsigned pl_role_of_scope(enum pl_scope_kind kind);

@@ -165,9 +165,10 @@ static void a_deleted_file_counts_until_it_is_closed(void **state)
 
     prctl(PR_SET_NAME, WRITER);
     assert_ok(unlink("hidden"));
-    append(fd, FILE_BYTES);
-    assert_in_range(grown_by(&watch, WRITER), FILE_BYTES - PL_MIB, FILE_BYTES);
+    append(fd, 2 * FILE_BYTES);
+    assert_in_range(grown_by(&watch, WRITER), 2 * FILE_BYTES - PL_MIB, 2 * FILE_BYTES + PL_MIB);
     assert_true(watch.ledger.files && watch.ledger.files->unlinked);
+    assert_true(watch.ledger.large_deletion_ns > 0);
     assert_ok(close(fd));
     AWAIT((struct site *)*state, grown_by(&watch, WRITER) <= 0);
 }

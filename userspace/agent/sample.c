@@ -1,6 +1,7 @@
 #include "agent/sample.h"
 
 #include "base/array.h"
+#include "disk/monitor.h"
 #include "pods/gaps.h"
 
 struct scope_counts {
@@ -12,14 +13,14 @@ static void add_scopes(struct pl_sample_pod *pod, const struct pl_pod_usage *pod
                        struct scope_counts *counts)
 {
     for (size_t i = 0; pod_usage && i < pod_usage->scope_count; i++) {
-        enum pl_scope_kind kind = pod_usage->scopes[i].info.kind;
+        unsigned role = pl_role_of_scope(pod_usage->scopes[i].info.kind);
         struct pl_usage usage = pl_scope_read(pod_usage->scopes[i].counter);
-        if (kind == PL_SCOPE_MEMORY_DIR)
+        if (!role)
             continue;
 
-        if (kind == PL_SCOPE_LAYER || kind == PL_SCOPE_IMAGE_VOLUME) {
+        if (role == PL_ROLE_IMAGEFS) {
             pod->layer_bytes += usage.bytes;
-        } else if (kind == PL_SCOPE_LOGS) {
+        } else if (role == PL_ROLE_LOGS) {
             pod->log_bytes += usage.bytes;
         } else {
             pod->volume_bytes += usage.bytes;

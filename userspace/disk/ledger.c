@@ -271,6 +271,8 @@ void pl_ledger_post(struct pl_ledger *ledger, struct pl_file_reading *reading, i
     }
 
     file->read_ns = now_ns;
+    if (reading->unlinked && !file->unlinked && file->bytes >= LARGE_FILE_BYTES)
+        ledger->large_deletion_ns = now_ns;
     file->unlinked = reading->unlinked;
     if (reading->path) {
         free(file->path);

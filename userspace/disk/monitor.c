@@ -198,7 +198,7 @@ static void forget_if_gone(void *value, void *context)
 
 /* ---- Rounds ---- */
 
-static const char *path_on(const struct pl_node_view *view, unsigned roles)
+const char *pl_path_on_disk(const struct pl_node_view *view, unsigned roles)
 {
     return roles & PL_ROLE_NODEFS    ? view->kubelet_path
            : roles & PL_ROLE_IMAGEFS ? view->layer_path
@@ -210,7 +210,7 @@ static void sample_disk(struct pl_disk_monitor *monitor, struct pl_monitored_dis
                         int64_t speculative_bytes, int64_t now_ns)
 {
     struct statvfs status;
-    if (statvfs(path_on(monitor->tracker->view, disk->roles), &status) < 0) {
+    if (statvfs(pl_path_on_disk(monitor->tracker->view, disk->roles), &status) < 0) {
         disk->bytes = disk->inodes = (struct pl_trend){ 0 };
         return;
     }
@@ -279,10 +279,11 @@ static void end_round(struct pl_disk_monitor *monitor, const struct pl_report *r
 static int ask_census(struct pl_disk_monitor *monitor, int64_t now_ns)
 {
     const struct pl_node_view *view = monitor->tracker->view;
+    int64_t news_ns = pl_max(monitor->looked_at_ns, monitor->ledger.large_deletion_ns);
     PL_AUTO(pl_census_question_done)
     struct pl_census_question question = {
         .image_minimum_age_ns = pl_kubelet_image_minimum_age_ns(&monitor->kubelet->config),
-        .is_awaited = monitor->looked_at_ns && now_ns - monitor->looked_at_ns < ATTENTION_NS,
+        .is_awaited = news_ns && now_ns - news_ns < ATTENTION_NS,
     };
     int r = pl_text_assign(&question.layers, view->layer_path)
                 ?: pl_text_assign(&question.kubelet_root, view->kubelet_path);

@@ -6,13 +6,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
-
-static const char *path_on(const struct pl_node_view *view, const struct pl_report_filesystem *disk)
-{
-    if (disk->roles & PL_ROLE_NODEFS)
-        return view->kubelet_path;
-    return disk->roles & PL_ROLE_IMAGEFS ? view->layer_path : view->logs_path;
-}
+#include "disk/monitor.h"
 
 /* The report's own figures are too old: a ceiling from them would run ahead of a fast writer. */
 void pl_disks_limit_room(const struct pl_node_view *view, const struct pl_report *report,
@@ -21,7 +15,8 @@ void pl_disks_limit_room(const struct pl_node_view *view, const struct pl_report
     for (size_t i = 0; report && i < report->filesystem_count; i++) {
         const struct pl_report_filesystem *disk = &report->filesystems[i];
         struct statvfs now;
-        if (!path_on(view, disk) || statvfs(path_on(view, disk), &now) < 0)
+        if (!pl_path_on_disk(view, disk->roles) ||
+            statvfs(pl_path_on_disk(view, disk->roles), &now) < 0)
             continue;
         int64_t bytes = (int64_t)(now.f_bavail * now.f_frsize) - pl_max(disk->threshold_bytes, 0) +
                         disk->split_bytes[PL_PART_UNUSED_IMAGES];
