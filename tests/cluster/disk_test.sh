@@ -28,8 +28,9 @@ used_bytes() {
 leave_room() {
     local threshold
     threshold=$(field "nsr/$NODE" '.status.filesystems[0].evictionThreshold.bytes')
-    rm -f "$FILLER"
+    truncate --size 0 "$FILLER"
     defer rm -f "$FILLER"
+    sync --file-system /var # so that no space comes back later
     fallocate --length $(($(stat -f -c '%a * %S' /var) - threshold - $1 * MiB)) "$FILLER"
 }
 
@@ -64,9 +65,12 @@ in_unit() {
 }
 
 test_every_byte_has_a_name() {
+    defer remove_pods
     create_pod finished 'hog -x /out 200'
     create_hog running 'hog -x /data/kept 100; hog -u /data/deleted 30' 'empty_dir("data"; {})'
-    in_background build/tools/hog -u /var/deleted 70
+    fallocate --length 70M /var/deleted
+    in_background sleep 600 3</var/deleted
+    rm /var/deleted
     defer rm /var/other
     fallocate --length 150M /var/other
     wait_for_phase finished Succeeded
@@ -84,7 +88,7 @@ test_every_byte_has_a_name() {
     assert_matches "$("$PLIMSOLL" top --nodes -o wide)" 'RUNNING +FINISHED +IMAGES +UNUSED-IMAGES +DELETED-OPEN +REST.* 10[0-9.]+Mi +20[0-9.]+Mi '
     capture "$PLIMSOLL" explain "node/$NODE"
     echo "$stdout"
-    assert_matches "$stdout" 'Finished pods +20[0-9.]+Mi.*hog\([0-9]+\) +70Mi +/var/deleted'
+    assert_matches "$stdout" 'Finished pods +20[0-9.]+Mi.*sleep\([0-9]+\) +70Mi +/var/deleted'
     assert_lacks "$stdout" /data/deleted
     assert_matches "$("$PLIMSOLL" top)" 'finished +20[0-9.]+Mi .* finished .*layer/main'
     assert_contains "$("$PLIMSOLL" explain finished)" 'It has finished, and holds 200'
@@ -144,7 +148,7 @@ test_an_eviction_by_the_kubelet_is_explained() {
     create_hog victim 'fallocate -l 300M /data/big; hog /data/done 1' 'empty_dir("data"; {})'
     wait_for_written victim 1
     wait_until shows victim ".heldBytes > 300 * $MiB"
-    leave_room -100
+    leave_room -300
     wait_for_phase victim Failed
     rm "$FILLER"
 
