@@ -3,7 +3,8 @@
  *
  * - A clean file becomes dirty. That is once for a new file, and then once for each writeback.
  * - A task has dirtied a few more megabytes. That finds the files which never get clean.
- * - XFS allocates without the page cache, where it dirties no inode. */
+ * - A task allocates without the page cache. XFS then dirties no inode, and another task may have
+ *   dirtied ext4's. */
 #include "../syscall.h"
 
 #include <bpf/bpf_tracing.h>
@@ -208,6 +209,12 @@ int BPF_PROG(paced)
 }
 
 /* Where a module defines a tracepoint, the verifier takes its pointers to be possibly NULL. */
+SEC("tp_btf/ext4_fallocate_enter")
+int BPF_PROG(ext4_allocating, struct inode *inode)
+{
+    return inode ? announce_again(inode) : 0;
+}
+
 SEC("tp_btf/xfs_file_direct_write")
 int BPF_PROG(xfs_writing_directly, struct kiocb___of_file *request)
 {

@@ -28,7 +28,7 @@ used_bytes() {
 leave_room() {
     local threshold
     threshold=$(field "nsr/$NODE" '.status.filesystems[0].evictionThreshold.bytes')
-    truncate --size 0 "$FILLER"
+    [[ ! -e $FILLER ]] || truncate --size 0 "$FILLER" # XFS frees an unlinked file later
     defer rm -f "$FILLER"
     sync --file-system /var # so that no space comes back later
     fallocate --length $(($(stat -f -c '%a * %S' /var) - threshold - $1 * MiB)) "$FILLER"

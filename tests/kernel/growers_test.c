@@ -142,6 +142,19 @@ static void a_file_that_was_dirty_before_the_probes_came_is_found(void **state)
     assert_in_range(grown_by(&watch, WRITER), 32 * PL_MIB, 96 * PL_MIB);
 }
 
+static void an_allocation_goes_to_its_caller_and_not_to_who_made_the_file_dirty(void **state)
+{
+    WATCH(watch, *state);
+    int fd = hold(open_file("file"));
+
+    prctl(PR_SET_NAME, "maker");
+    append(fd, 1);
+    after_a_round(&watch, "maker");
+    prctl(PR_SET_NAME, WRITER);
+    assert_ok(fallocate(fd, 0, 0, FILE_BYTES));
+    assert_in_range(grown_by(&watch, WRITER), FILE_BYTES - PL_MIB, FILE_BYTES + PL_MIB);
+}
+
 static void a_mapping_is_followed_once_it_is_dirty(void **state)
 {
     int fd = hold(open_file("mapped"));
@@ -214,6 +227,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_ON_BOTH(each_way_of_writing_is_named),
         TEST_ON_BOTH(a_file_that_was_dirty_before_the_probes_came_is_found),
+        TEST_ON_BOTH(an_allocation_goes_to_its_caller_and_not_to_who_made_the_file_dirty),
         TEST_ON_BOTH(a_mapping_is_followed_once_it_is_dirty),
         TEST_ON_BOTH(a_deleted_file_counts_until_it_is_closed),
         TEST_ON_BOTH(readers_overwrites_and_pods_own_files_add_nothing),

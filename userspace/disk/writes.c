@@ -68,12 +68,13 @@ static int on_event(void *context, void *data, size_t size)
     return 0;
 }
 
-static int load(struct pl_writes *writes, bool with_xfs)
+static int load(struct pl_writes *writes, bool with_ext4, bool with_xfs)
 {
     pl_writes_bpf__destroy(writes->probes);
     writes->probes = pl_writes_bpf__open();
     if (!writes->probes)
         return -errno;
+    bpf_program__set_autoload(writes->probes->progs.ext4_allocating, with_ext4);
     bpf_program__set_autoload(writes->probes->progs.xfs_writing_directly, with_xfs);
     bpf_program__set_autoload(writes->probes->progs.xfs_allocating, with_xfs);
     return pl_writes_bpf__load(writes->probes) ?: pl_writes_bpf__attach(writes->probes);
@@ -86,9 +87,12 @@ int pl_writes_new(struct pl_writes **ret, struct pl_error *error)
     if (!writes)
         return pl_fail(error, -ENOMEM, "%m");
 
-    int r = load(writes, true);
-    if (r < 0) /* the kernel may have no XFS */
-        r = load(writes, false);
+    /* The kernel may lack either filesystem. */
+    int r = load(writes, true, true);
+    if (r < 0)
+        r = load(writes, true, false);
+    if (r < 0)
+        r = load(writes, false, true);
     if (r < 0)
         return pl_fail(error, r, "the kernel refused the probes: %m");
     if (stat("/proc/self/ns/pid", &namespace) == 0)
