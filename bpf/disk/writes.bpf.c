@@ -67,7 +67,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 128 << 10);
+    __uint(max_entries, 128 << 10); /* userspace sets it */
 } events SEC(".maps");
 
 static const struct pl_cgroup_names no_names;

@@ -23,8 +23,8 @@ struct pl_outside_growth pl_disk_outside_growth(const struct pl_disk_monitor *mo
                                                 const struct pl_pod *pod);
 /* The same bytes, over all disks. */
 int64_t pl_disk_outside_bytes(const struct pl_disk_monitor *monitor, const struct pl_pod *pod);
-/* The pace of the fastest unit or process. */
-int64_t pl_disk_fastest_stranger(const struct pl_disk_monitor *monitor, size_t disk);
+/* The pace of the fastest writer outside pods' own scopes, sure or not. */
+int64_t pl_disk_fastest_outside(const struct pl_disk_monitor *monitor, size_t disk);
 
 /* These add to what the tracker has filled in. The first gives -EAGAIN for a moment at the start.
  */

@@ -28,7 +28,7 @@ struct pl_grower {
     struct pl_process process; /* the latest to write outside */
     struct pl_growth own;      /* in a pod's own scopes */
     struct pl_growth outside;
-    struct pl_growth alone;    /* the part of `outside` in files that nobody else was writing */
+    struct pl_growth alone; /* the part of `outside` that it was seen to write, and nobody else */
     int64_t speculative_bytes; /* that XFS holds for its files */
     int64_t changed_ns;
     size_t file_count;
@@ -46,6 +46,7 @@ struct pl_followed_file {
     int64_t grown_bytes; /* since it was first seen, with the files that it stands for */
     int64_t weight;
     bool unlinked;
+    int64_t vouched_bytes; /* further growth that its writer's events can account for */
     int64_t shared_until_ns;
     int64_t written_ns;
     int64_t read_ns;

@@ -13,7 +13,7 @@ struct pl_pressure {
     int64_t growth_per_second; /* of what is used */
     int64_t horizon_ns;
     int64_t latest_growth_per_second; /* in the last second alone */
-    int64_t fastest_stranger;         /* the pace of the fastest writer that is no pod */
+    int64_t fastest_outside;          /* the fastest pace outside pods' own scopes */
 };
 
 /* What one pod holds on the filesystem. */

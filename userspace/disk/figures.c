@@ -129,11 +129,11 @@ int64_t pl_disk_outside_bytes(const struct pl_disk_monitor *monitor, const struc
     return bytes;
 }
 
-int64_t pl_disk_fastest_stranger(const struct pl_disk_monitor *monitor, size_t disk)
+int64_t pl_disk_fastest_outside(const struct pl_disk_monitor *monitor, size_t disk)
 {
     int64_t pace = 0;
     for (const struct pl_grower *each = monitor->ledger.growers; each; each = each->hh.next)
-        if (each->key.device == monitor->disks[disk].device && each->key.kind != PL_GROWER_POD)
+        if (each->key.device == monitor->disks[disk].device)
             pace = pl_max(pace, pl_trend_rate(&each->outside.trend));
     return pace;
 }

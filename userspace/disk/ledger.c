@@ -16,6 +16,10 @@
 #define SMALL_FILE_BYTES PL_MIB
 /* A deletion has no event, and that of such a file should show soon. */
 #define LARGE_FILE_BYTES (64 * PL_MIB)
+/* A busy writer has an event every few megabytes. Growth far past its events is someone else's, by
+ * a way of writing that has none. */
+#define VOUCHED_BYTES (64 * PL_MIB)
+#define MOST_VOUCHED_BYTES PL_GIB
 #define SECOND_CHANCES 16
 #define MOST_PERCENT 80
 
@@ -186,6 +190,8 @@ static struct pl_followed_file *follow(struct pl_ledger *ledger, struct pl_growe
 {
     const struct pl_write *write = &reading->write;
 
+    if (!reading->path) /* it could be a pod's own */
+        return NULL;
     make_room(ledger);
     struct pl_followed_file *file = calloc(1, sizeof(*file));
     if (!file)
@@ -208,7 +214,7 @@ static void hand_over(struct pl_followed_file *file, struct pl_grower *grower, i
     file->grower = grower;
     grower->file_count++;
     grower->speculative_bytes += file->speculative_bytes;
-    file->grown_bytes = 0;
+    file->grown_bytes = file->vouched_bytes = 0;
     file->shared_until_ns = now_ns + SHARED_NS;
 }
 
@@ -226,6 +232,9 @@ static struct pl_followed_file *note_write(struct pl_ledger *ledger,
         return NULL;
 
     hand_over(file, grower, now_ns);
+    file->vouched_bytes =
+        pl_min(file->vouched_bytes + VOUCHED_BYTES + (file->weight - 1) * SMALL_FILE_BYTES,
+               MOST_VOUCHED_BYTES);
     grower->process = write->writer.process;
     file->written_ns = now_ns;
     return file;
@@ -250,16 +259,16 @@ static void resize(struct pl_ledger *ledger, struct pl_followed_file *file,
     file->grown_bytes += change;
     file->written_ns = grower->changed_ns = now_ns;
     grow(ledger, &grower->outside, change);
-    if (change < 0 || now_ns >= file->shared_until_ns)
-        grow(ledger, &grower->alone, change);
+    int64_t sure = pl_min(change, now_ns < file->shared_until_ns ? 0 : file->vouched_bytes);
+    file->vouched_bytes -= pl_max(sure, 0);
+    grow(ledger, &grower->alone, sure);
 }
 
 void pl_ledger_post(struct pl_ledger *ledger, struct pl_file_reading *reading, int64_t now_ns)
 {
     struct pl_followed_file *file = find_file(ledger, reading->write.file);
 
-    /* Without a name, a new file could be a pod's own. */
-    if (reading->state == PL_FILE_PRESENT && reading->write.weight && (file || reading->path))
+    if (reading->state == PL_FILE_PRESENT && reading->write.weight)
         file = note_write(ledger, reading, now_ns);
     if (!file)
         return;

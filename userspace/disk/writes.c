@@ -10,6 +10,9 @@
 #include "writes.skel.h"
 
 #define KERNEL_MINOR_BITS 20
+#define RING_BYTES_PER_CPU (16 * PL_KIB)
+#define SMALLEST_RING_BYTES (128 * PL_KIB)
+#define LARGEST_RING_BYTES (2 * PL_MIB)
 /* A service may keep its processes in a child of its cgroup. */
 #define UNIT_LEVELS 2
 
@@ -68,6 +71,15 @@ static int on_event(void *context, void *data, size_t size)
     return 0;
 }
 
+/* Each CPU has its own allowance of events. */
+static uint32_t ring_bytes(void)
+{
+    uint32_t bytes = SMALLEST_RING_BYTES;
+    while (bytes < LARGEST_RING_BYTES && bytes < sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_PER_CPU)
+        bytes *= 2;
+    return bytes;
+}
+
 static int load(struct pl_writes *writes, bool with_ext4, bool with_xfs)
 {
     pl_writes_bpf__destroy(writes->probes);
@@ -77,6 +89,7 @@ static int load(struct pl_writes *writes, bool with_ext4, bool with_xfs)
     bpf_program__set_autoload(writes->probes->progs.ext4_allocating, with_ext4);
     bpf_program__set_autoload(writes->probes->progs.xfs_writing_directly, with_xfs);
     bpf_program__set_autoload(writes->probes->progs.xfs_allocating, with_xfs);
+    bpf_map__set_max_entries(writes->probes->maps.events, ring_bytes());
     return pl_writes_bpf__load(writes->probes) ?: pl_writes_bpf__attach(writes->probes);
 }
 

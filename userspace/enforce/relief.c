@@ -81,7 +81,7 @@ const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
                                             const char *chosen)
 {
     struct growth all = growth_of(pods, count);
-    all.fastest = pl_max(all.fastest, pressure->fastest_stranger);
+    all.fastest = pl_max(all.fastest, pressure->fastest_outside);
     struct pl_pressure lasting = *pressure;
     lasting.growth_per_second -= all.passing;
     if (!pl_pressure_is_building(&lasting) || all.total < lasting.growth_per_second / 2)

@@ -16,6 +16,12 @@ static const struct pl_report_filesystem *disk_of(const struct pl_relief *relief
                : NULL;
 }
 
+/* While the images are not known, any of the rest may be images that the kubelet will delete. */
+static int64_t free_at_most(const struct pl_report_filesystem *disk)
+{
+    return pl_report_free_bytes(disk) + (disk->knows_images ? 0 : disk->split_bytes[PL_PART_REST]);
+}
+
 static struct pl_pressure pressure_of(const struct pl_relief *relief)
 {
     const struct pl_report_filesystem *disk = disk_of(relief);
@@ -27,13 +33,12 @@ static struct pl_pressure pressure_of(const struct pl_relief *relief)
     const struct pl_trend *trend = inodes ? &monitored->inodes : &monitored->bytes;
     return (struct pl_pressure){
         .capacity = inodes ? disk->inodes : disk->capacity_bytes,
-        .available = inodes ? pl_report_free_inodes(disk) : pl_report_free_bytes(disk),
+        .available = inodes ? pl_report_free_inodes(disk) : free_at_most(disk),
         .threshold = pl_max(0, inodes ? disk->threshold_inodes : disk->threshold_bytes),
         .growth_per_second = pl_trend_rate(trend),
         .horizon_ns = relief->options->horizon_ns,
         .latest_growth_per_second = pl_trend_latest_rate(trend),
-        .fastest_stranger =
-            inodes ? 0 : pl_disk_fastest_stranger(relief->disks, relief->filesystem),
+        .fastest_outside = inodes ? 0 : pl_disk_fastest_outside(relief->disks, relief->filesystem),
     };
 }
 

@@ -60,6 +60,21 @@ static void nobody_is_sure_of_a_file_that_two_write(void **state)
                      50 * PL_MIB);
 }
 
+static void a_files_maker_is_not_sure_of_what_others_add_unseen(void **state)
+{
+    LEDGER(ledger);
+    see(&ledger, "maker", 1, "/mapped", 0, 1);
+    for (int64_t second = 2; second <= 9; second++) {
+        struct pl_file_reading again = { .write.file = { 1, 1 },
+                                         .state = PL_FILE_PRESENT,
+                                         .bytes = 60 * second * PL_MIB };
+        pl_ledger_post(&ledger, &again, second * PL_SECOND);
+        pl_ledger_sample(&ledger, second * PL_SECOND);
+    }
+    assert_int_equal(pl_trend_rate(&grower(&ledger, "maker")->outside.trend), 60 * PL_MIB);
+    assert_int_equal(pl_ledger_sure_pace(&ledger, grower(&ledger, "maker"), 60 * PL_MIB), 0);
+}
+
 static void growth_is_forgotten_after_ten_minutes(void **state)
 {
     LEDGER(ledger);
@@ -148,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pod_that_only_turns_its_cache_over_is_no_sure_grower),
         cmocka_unit_test(nobody_is_sure_of_a_file_that_two_write),
+        cmocka_unit_test(a_files_maker_is_not_sure_of_what_others_add_unseen),
         cmocka_unit_test(growth_is_forgotten_after_ten_minutes),
         cmocka_unit_test(memory_is_bounded_and_the_largest_stay),
         cmocka_unit_test(the_directory_is_the_deepest_that_holds_most),

@@ -245,7 +245,7 @@ static void no_pod_goes_in_place_of_a_faster_process(void **state)
                                          { "b", 2000, 200, 0, 0, true },
                                          { "c", 2000, 200, 0, 0, true } };
     assert_non_null(pl_relief_choose(&pressure, pods, PL_COUNT(pods), NULL));
-    pressure.fastest_stranger = 600;
+    pressure.fastest_outside = 600;
     assert_null(pl_relief_choose(&pressure, pods, PL_COUNT(pods), NULL));
 }
 
