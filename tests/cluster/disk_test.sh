@@ -8,6 +8,7 @@ use_lab --disk-size 4G --filesystem "${FILESYSTEM:-ext4}" --kubelet "$KUBELET"
 . tests/cluster/visibility.sh
 . tests/cluster/images.sh
 lab install
+wait_for_field "nsr/$NODE" '.status.filesystems | length' 1
 
 readonly FILLER=/var/filler
 
