@@ -4,17 +4,16 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/json_builder.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "cli/process_tree.h"
+#include "cli/run_report.h"
 #include "meter/meter.h"
 
 #define EXIT_EXCEEDED (128 + SIGKILL)
@@ -278,43 +277,6 @@ static int64_t count_refusals(const struct run *run)
     return refusals;
 }
 
-/* Opened anew, a file that holds the command's output would be overwritten. */
-static FILE *open_report(const char *path)
-{
-    struct stat named, inherited;
-
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (stat(path, &named) == 0 && fstat(fd, &inherited) == 0 &&
-            named.st_dev == inherited.st_dev && named.st_ino == inherited.st_ino)
-            return fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
-    return fopen(path, "we");
-}
-
-static int write_report(const char *path, const struct pl_usage *usage, bool exceeded,
-                        int64_t refusals)
-{
-    struct pl_json_builder json = { 0 };
-    pl_json_open_object(&json, NULL);
-    pl_json_add_integer(&json, "usedBytes", usage->bytes);
-    pl_json_add_integer(&json, "peakBytes", usage->peak_bytes);
-    pl_json_add_integer(&json, "unlinkedBytes", usage->unlinked_bytes);
-    pl_json_add_integer(&json, "inodes", usage->inodes);
-    pl_json_add_bool(&json, "exceeded", exceeded);
-    pl_json_add_bool(&json, "refused", refusals > 0);
-    pl_json_add_integer(&json, "refusals", refusals);
-    pl_json_add_string(&json, "meter", usage->state == PL_SCOPE_WALKED ? "walk" : "bpf");
-
-    PL_AUTO(pl_freep) char *text = NULL;
-    int r = pl_json_finish_text(&json, &text);
-    if (r < 0)
-        return r;
-    FILE *file = open_report(path);
-    if (!file)
-        return -errno;
-    fprintf(file, "%s\n", text);
-    return fclose(file) == 0 ? 0 : -errno;
-}
-
 static int fail(int code, const char *doing)
 {
     pl_error_errno(code, "cannot %s", doing);
@@ -367,8 +329,9 @@ static int run_metered(const struct settings *settings, const char *path, char *
         explain_excess(&run, outcome);
 
     int64_t refusals = count_refusals(&run);
-    r = settings->report_path ? write_report(settings->report_path, &usage, run.exceeded, refusals)
-                              : 0;
+    r = settings->report_path
+            ? pl_run_report_write(settings->report_path, &usage, run.exceeded, refusals)
+            : 0;
     if (r < 0) {
         pl_error_errno(r, "cannot write %s", settings->report_path);
         if (!run.exceeded && run.tree.status == 0)
@@ -377,18 +340,6 @@ static int run_metered(const struct settings *settings, const char *path, char *
     if (!run.exceeded && run.tree.fatal_signal == SIGINT)
         die_of_interrupt();
     return run.exceeded ? EXIT_EXCEEDED : run.tree.status;
-}
-
-/* Finds out before the command runs, and leaves an earlier report as it is. */
-static int check_writable(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) == 0)
-        return S_ISDIR(status.st_mode) ? -EISDIR : (access(path, W_OK) < 0 ? -errno : 0);
-    PL_AUTO(pl_closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return errno == EEXIST ? 0 : -errno;
-    return unlink(path) < 0 ? -errno : 0;
 }
 
 static int run_main(int argc, char **argv)
@@ -443,7 +394,7 @@ static int run_main(int argc, char **argv)
     if (fd < 0)
         return pl_usage_error("--dir %s: %s", settings.directory, strerror(errno));
     pl_closep(&fd);
-    int r = settings.report_path ? check_writable(settings.report_path) : 0;
+    int r = settings.report_path ? pl_run_report_check(settings.report_path) : 0;
     if (r < 0)
         return pl_usage_error("--report %s: %s", settings.report_path, strerror(-r));
     return run_metered(&settings, path, argv + 1);
