@@ -1,5 +1,8 @@
 # gnuplot -c timeline.gnuplot DIRECTORY TRIALS: draws the samples of timeline_bench.sh, as SVG.
-samples(who, trial) = sprintf("%s/%s-%d.samples", ARG1, who, trial)
+
+# While a file grows, every fifth sample draws the same line in a smaller picture.
+thin = "< awk 'NR % 5 == 1 || $2 <= last; { last = $2 }' "
+samples(who, trial) = thin.sprintf("%s/%s-%d.samples", ARG1, who, trial)
 peaks(who) = sprintf("%s/%s.peaks", ARG1, who)
 stats peaks("plimsoll") name "PLIMSOLL" nooutput
 stats peaks("kubelet") name "KUBELET" nooutput
