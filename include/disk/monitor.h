@@ -22,6 +22,7 @@ struct pl_monitored_disk {
     int64_t pods_unlinked_bytes;
     int site_error; /* why its files are not followed */
     struct pl_warning_state warning;
+    struct pl_warning_state inode_warning;
 };
 
 /* It must not move. */

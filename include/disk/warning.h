@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "kube/pod.h"
 
 /* Zeroed, it has seen nothing. */
 struct pl_warning_state {
@@ -11,10 +12,11 @@ struct pl_warning_state {
     bool has_warned;
 };
 
+/* In bytes or in inodes. */
 struct pl_disk_outlook {
-    int64_t room_bytes; /* above the threshold, with the images that can be deleted */
-    int64_t growth_bytes_per_second;
-    int64_t latest_growth_bytes_per_second; /* in the last second alone */
+    int64_t room; /* above the threshold, with the images that can be deleted */
+    int64_t growth_per_second;
+    int64_t latest_growth_per_second; /* in the last second alone */
 };
 
 /* Call it each second. True if the warning is due now. */
@@ -23,3 +25,6 @@ bool pl_warning_step(struct pl_warning_state *state, struct pl_disk_outlook outl
 
 /* The Event's note, as a new string or NULL. `growers` is an array, as api/grower.h writes them. */
 char *pl_warning_text(const char *disk, struct pl_disk_outlook outlook, const pl_json *growers);
+/* The same for inodes. `pod` is the one that takes them fastest, or NULL. */
+char *pl_warning_text_on_inodes(const char *disk, struct pl_disk_outlook outlook,
+                                const struct pl_pod *pod, int64_t pods_pace);

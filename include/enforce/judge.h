@@ -10,8 +10,8 @@
 
 /* In the limit's unit. */
 struct pl_reading {
-    int64_t used; /* certain */
-    bool fired;   /* the fence has killed for this limit */
+    int64_t used;    /* certain */
+    bool fired;      /* the fence has killed for this limit */
     bool can_refuse; /* writes that count against it */
     int64_t fired_at;
     int64_t peak;  /* while it was observed and had no blocker, or 0 */

@@ -143,6 +143,18 @@ test_every_grower_has_a_name() {
     assert_json "$(warnings)" 'length == 1'
 }
 
+has_inode_warning() {
+    warnings | grep 'free inodes'
+}
+
+test_inodes_have_a_warning_too() {
+    defer remove_pods
+    create_hog toucher 'for round in $(seq 100); do
+        mkdir /data/$round; (cd /data/$round; seq 1500 | xargs touch); sleep 0.3; done; sleep 1d' 'empty_dir("data"; {})'
+    wait_until has_inode_warning
+    assert_matches "$(has_inode_warning)" "free inodes in [0-9ms]+, losing [0-9]+ a second. Pod $NAMESPACE/toucher takes"
+}
+
 # The kubelet takes the largest pod, and counts none of its emptyDir in its message.
 test_an_eviction_by_the_kubelet_is_explained() {
     defer remove_pods
@@ -220,6 +232,6 @@ test_unused_images_are_not_pressure() {
     assert is_untouched user
 }
 
-run_cases test_every_byte_has_a_name test_every_grower_has_a_name \
+run_cases test_every_byte_has_a_name test_every_grower_has_a_name test_inodes_have_a_warning_too \
     test_an_eviction_by_the_kubelet_is_explained test_relief_is_in_time \
     test_unused_images_are_not_pressure

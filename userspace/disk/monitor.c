@@ -221,14 +221,9 @@ static void sample_disk(struct pl_disk_monitor *monitor, struct pl_monitored_dis
     pl_trend_add(&disk->inodes, now_ns, -(int64_t)status.f_ffree);
 }
 
-static void warn(struct pl_disk_monitor *monitor, size_t index, struct pl_disk_outlook outlook)
+static void warn(struct pl_disk_monitor *monitor, const char *note)
 {
     const char *node = monitor->tracker->options->node_name;
-    PL_AUTO(pl_json_freep) pl_json *growers = NULL;
-    PL_AUTO(pl_freep) char *note = NULL;
-
-    if (pl_disk_growers_json(monitor, index, PL_BY_PACE, PL_GROWERS_LISTED, &growers) == 0)
-        note = pl_warning_text(monitor->disks[index].name, outlook, growers);
     struct pl_kube_event event = { .kind = "Node",
                                    .name = node,
                                    .uid = monitor->node_uid,
@@ -241,17 +236,59 @@ static void warn(struct pl_disk_monitor *monitor, size_t index, struct pl_disk_o
                   note ?: "a disk is filling up");
 }
 
+static void warn_of_bytes(struct pl_disk_monitor *monitor, size_t index,
+                          struct pl_disk_outlook outlook)
+{
+    PL_AUTO(pl_json_freep) pl_json *growers = NULL;
+    PL_AUTO(pl_freep) char *note = NULL;
+
+    if (pl_disk_growers_json(monitor, index, PL_BY_PACE, PL_GROWERS_LISTED, &growers) == 0)
+        note = pl_warning_text(monitor->disks[index].name, outlook, growers);
+    warn(monitor, note);
+}
+
+static void warn_of_inodes(struct pl_disk_monitor *monitor, const struct pl_monitored_disk *disk,
+                           struct pl_disk_outlook outlook)
+{
+    const struct pl_pod *fastest = NULL;
+    int64_t fastest_pace = 0;
+
+    for (const struct pl_tracked_pod *pod = monitor->tracker->pods; pod; pod = pod->hh.next) {
+        int64_t pace = 0;
+        for (size_t i = 0; pod->usage && i < pod->usage->scope_count; i++)
+            if (disk->roles & pl_role_of_scope(pod->usage->scopes[i].info.kind))
+                pace += pl_trend_rate(&pod->usage->scopes[i].inodes);
+        if (pace > fastest_pace) {
+            fastest = pod->object;
+            fastest_pace = pace;
+        }
+    }
+    PL_AUTO(pl_freep)
+    char *note = pl_warning_text_on_inodes(disk->name, outlook, fastest, fastest_pace);
+    warn(monitor, note);
+}
+
+static struct pl_disk_outlook outlook_of(int64_t room, const struct pl_trend *used)
+{
+    return (struct pl_disk_outlook){ room, pl_trend_rate(used), pl_trend_latest_rate(used) };
+}
+
 /* The kubelet evicts for no disk that holds only logs. */
 static void warn_if_due(struct pl_disk_monitor *monitor, size_t index,
                         const struct pl_report_filesystem *fs, int64_t now_ns)
 {
     struct pl_monitored_disk *disk = &monitor->disks[index];
-    struct pl_disk_outlook outlook = { pl_report_free_bytes(fs) - pl_report_margin_bytes(fs),
-                                       pl_trend_rate(&disk->bytes),
-                                       pl_trend_latest_rate(&disk->bytes) };
+    struct pl_disk_outlook bytes =
+        outlook_of(pl_report_free_bytes(fs) - pl_report_margin_bytes(fs), &disk->bytes);
+    struct pl_disk_outlook inodes =
+        outlook_of(pl_report_free_inodes(fs) - pl_report_margin_inodes(fs), &disk->inodes);
 
-    if (disk->roles != PL_ROLE_LOGS && pl_warning_step(&disk->warning, outlook, now_ns))
-        warn(monitor, index, outlook);
+    if (disk->roles == PL_ROLE_LOGS)
+        return;
+    if (pl_warning_step(&disk->warning, bytes, now_ns))
+        warn_of_bytes(monitor, index, bytes);
+    if (fs->inodes > 0 && pl_warning_step(&disk->inode_warning, inodes, now_ns))
+        warn_of_inodes(monitor, disk, inodes);
 }
 
 static void end_round(struct pl_disk_monitor *monitor, const struct pl_report *report,

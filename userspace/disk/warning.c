@@ -1,5 +1,7 @@
 #include "disk/warning.h"
 
+#include <inttypes.h>
+
 #include "api/grower.h"
 #include "base/clock.h"
 #include "base/quantity.h"
@@ -19,10 +21,9 @@
 
 static int64_t time_left_ns(struct pl_disk_outlook outlook)
 {
-    if (outlook.growth_bytes_per_second <= 0)
+    if (outlook.growth_per_second <= 0)
         return PL_UNLIMITED;
-    __int128 left_ns =
-        (__int128)pl_max(outlook.room_bytes, 0) * PL_SECOND / outlook.growth_bytes_per_second;
+    __int128 left_ns = (__int128)pl_max(outlook.room, 0) * PL_SECOND / outlook.growth_per_second;
     return left_ns < PL_UNLIMITED ? (int64_t)left_ns : PL_UNLIMITED;
 }
 
@@ -31,8 +32,7 @@ bool pl_warning_step(struct pl_warning_state *state, struct pl_disk_outlook outl
     int64_t left_ns = time_left_ns(outlook);
 
     /* The average goes on for some seconds after a burst. */
-    if (left_ns > SOON_NS ||
-        outlook.latest_growth_bytes_per_second < outlook.growth_bytes_per_second / 4) {
+    if (left_ns > SOON_NS || outlook.latest_growth_per_second < outlook.growth_per_second / 4) {
         if (now_ns - state->last_filling_ns > LONGEST_PAUSE_NS)
             state->filling_seconds = 0;
         state->has_warned &= now_ns - state->last_filling_ns < CALM_NS;
@@ -69,13 +69,29 @@ static char *list_growers(int64_t disk_pace, const pl_json *growers)
 
 char *pl_warning_text(const char *disk, struct pl_disk_outlook outlook, const pl_json *growers)
 {
-    PL_AUTO(pl_freep) char *list = list_growers(outlook.growth_bytes_per_second, growers);
+    PL_AUTO(pl_freep) char *list = list_growers(outlook.growth_per_second, growers);
     int64_t seconds = time_left_ns(outlook) / PL_SECOND;
     if (!list)
         return NULL;
     return pl_text_format("Disk %s %s the kubelet's eviction threshold%s%s, growing by %s/s. %s%s.",
                           disk, seconds ? "reaches" : "is at", seconds ? " in " : "",
                           seconds ? pl_duration_format(seconds * PL_SECOND).text : "",
-                          pl_size_format(outlook.growth_bytes_per_second).text,
+                          pl_size_format(outlook.growth_per_second).text,
                           *list ? "It is being filled by " : "No grower stands out", list);
+}
+
+char *pl_warning_text_on_inodes(const char *disk, struct pl_disk_outlook outlook,
+                                const struct pl_pod *pod, int64_t pods_pace)
+{
+    PL_AUTO(pl_freep)
+    char *taker = pod && pods_pace > outlook.growth_per_second / NOTABLE_SHARE
+                      ? pl_text_format("Pod %s/%s takes %" PRId64 " a second", pod->namespace,
+                                       pod->name, pods_pace)
+                      : pl_text_format("No pod takes them in its own storage");
+    return taker ? pl_text_format(
+                       "Disk %s reaches the kubelet's threshold of free inodes in %s, "
+                       "losing %" PRId64 " a second. %s.",
+                       disk, pl_duration_format(time_left_ns(outlook) / PL_SECOND * PL_SECOND).text,
+                       outlook.growth_per_second, taker)
+                 : NULL;
 }
