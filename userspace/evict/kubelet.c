@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "disk/figures.h"
+#include "pods/refusals.h"
 
 #define FIGURES_LIFE_NS (500 * PL_MILLISECOND)
 #define GROWERS_RECORDED 3
@@ -85,6 +86,8 @@ static void add_limit(struct pl_snapshot *snapshot, const struct pl_tracked_pod 
         snapshot->subject = limit->subject;
         snapshot->limit = limit->value;
         snapshot->used = pl_group_read(pod->usage->by_limit[i].group).peak_bytes;
+        if (pod->usage->refusal_error)
+            snapshot->why_not_refused = pl_refusals_why_passed(pod->usage, i);
         return;
     }
 }

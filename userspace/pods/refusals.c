@@ -37,20 +37,24 @@ bool pl_refusals_are_recent(const struct pl_pod_usage *usage, int64_t now_ns)
     return usage->refused_ns != 0 && now_ns - usage->refused_ns < PL_MINUTE;
 }
 
+/* Those of exited containers too, since the pod may have ended. */
 static int64_t log_bytes(const struct pl_pod_usage *usage, size_t limit)
 {
     int64_t bytes = 0;
-    for (size_t i = 0; i < usage->scope_count; i++)
-        if (usage->scopes[i].info.kind == PL_SCOPE_LOGS &&
-            counts_against(usage, &usage->scopes[i], limit))
-            bytes += pl_scope_read(usage->scopes[i].counter).peak_bytes;
+    for (size_t i = 0; i < usage->scope_count; i++) {
+        struct pl_pod_scope scope = usage->scopes[i];
+        scope.info.exited = false;
+        if (scope.info.kind == PL_SCOPE_LOGS && counts_against(usage, &scope, limit))
+            bytes += pl_scope_read(scope.counter).peak_bytes;
+    }
     return bytes;
 }
 
 const char *pl_refusals_why_passed(const struct pl_pod_usage *usage, size_t limit)
 {
     const struct pl_reading *reading = &usage->readings[limit];
-    int64_t excess = reading->used - usage->limits->items[limit].value;
+    int64_t excess = pl_max(1, pl_group_read(usage->by_limit[limit].group).peak_bytes -
+                                   usage->limits->items[limit].value);
     const char *why_none = pl_refusals_why_none(usage, limit);
 
     if (why_none)
