@@ -333,7 +333,9 @@ static void space_that_moves_during_a_walk_counts_once(void **state)
     site_spawn(site, shuffle_space, NULL);
     for (int i = 0; i < SCALED(60, 8); i++)
         site_refresh(site);
+    /* A walk that is slow beside the writer proves little, so it may take many more. */
     int64_t true_bytes = SHUFFLED_FILES * SHUFFLED_BYTES;
+    AWAIT(site, (site_refresh(site), pl_group_read(site->group).peak_bytes >= true_bytes / 2));
     assert_in_range(pl_group_read(site->group).peak_bytes, true_bytes / 2, true_bytes);
 }
 
