@@ -152,7 +152,7 @@ static __always_inline __u32 pid_for_reader(void)
     return 0;
 }
 
-static __noinline int announce(struct inode *inode, __u32 weight)
+static __noinline int announce(struct inode *inode, __u32 weight, bool paced)
 {
     struct pl_write_event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
     if (!event)
@@ -166,16 +166,17 @@ static __noinline int announce(struct inode *inode, __u32 weight)
     event->bytes = size > allocated ? size : allocated;
     event->device = BPF_CORE_READ(inode, i_sb, s_dev);
     event->generation = BPF_CORE_READ(inode, i_generation);
-    event->weight = weight;
+    event->weight = weight & __INT32_MAX__;
+    event->paced = paced;
     event->pid = pid_for_reader();
     bpf_get_current_comm(event->command, sizeof(event->command));
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
     return 0;
 }
 
-static __always_inline int announce_again(struct inode *inode)
+static __always_inline int announce_again(struct inode *inode, bool paced)
 {
-    return is_watched(inode, false) && draw(true) ? announce(inode, 1) : 0;
+    return is_watched(inode, false) && draw(true) ? announce(inode, 1, paced) : 0;
 }
 
 /* A reader dirties an inode too, by its access time. It holds no lock. */
@@ -186,7 +187,7 @@ int BPF_PROG(dirtied, struct inode *inode)
         !(inode_is_locked_by_current(inode, true) || is_in_fault()))
         return 0;
     __u32 weight = draw(false);
-    return weight ? announce(inode, weight) : 0;
+    return weight ? announce(inode, weight, false) : 0;
 }
 
 static __always_inline struct inode *inode_being_written(__u32 fd)
@@ -205,14 +206,14 @@ int BPF_PROG(paced)
         return 0;
     struct inode *inode = inode_being_written((__u32)syscall_argument(registers, 0))
                               ?: inode_being_written((__u32)syscall_argument(registers, 2));
-    return inode ? announce_again(inode) : 0;
+    return inode ? announce_again(inode, true) : 0;
 }
 
 /* Where a module defines a tracepoint, the verifier takes its pointers to be possibly NULL. */
 SEC("tp_btf/ext4_fallocate_enter")
 int BPF_PROG(ext4_allocating, struct inode *inode)
 {
-    return inode ? announce_again(inode) : 0;
+    return inode ? announce_again(inode, false) : 0;
 }
 
 SEC("tp_btf/xfs_file_direct_write")
@@ -221,11 +222,11 @@ int BPF_PROG(xfs_writing_directly, struct kiocb___of_file *request)
     if (!request)
         return 0;
     struct file *file = BPF_CORE_READ(request, ki_filp);
-    return announce_again(BPF_CORE_READ(file, f_path.dentry, d_inode));
+    return announce_again(BPF_CORE_READ(file, f_path.dentry, d_inode), false);
 }
 
 SEC("tp_btf/xfs_alloc_file_space")
 int BPF_PROG(xfs_allocating, struct xfs_inode *ip)
 {
-    return ip ? announce_again(&ip->i_vnode) : 0;
+    return ip ? announce_again(&ip->i_vnode, false) : 0;
 }

@@ -20,7 +20,8 @@ struct pl_write_event {
     __u64 bytes; /* the file held no more than this at the time */
     __u32 device;
     __u32 generation;
-    __u32 weight; /* how many files it stands for */
+    __u32 weight : 31; /* how many files it stands for */
+    __u32 paced : 1;   /* the task has dirtied a few more megabytes, of this file or of others */
     __u32 pid;
     char command[16];
 };

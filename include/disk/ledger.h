@@ -30,6 +30,8 @@ struct pl_grower {
     struct pl_growth outside;
     struct pl_growth alone; /* the part of `outside` that it was seen to write, and nobody else */
     int64_t speculative_bytes; /* that XFS holds for its files */
+    int64_t
+        dirtied_bytes; /* that it may have written to any of them, and that have not shown yet */
     int64_t changed_ns;
     size_t file_count;
     /* A pod's, which may be gone by the time that someone asks. */

@@ -32,6 +32,7 @@ struct pl_write {
     struct pl_write_author writer;
     int64_t bytes;  /* the file held no more than this at the time */
     int64_t weight; /* how many files it stands for, where a writer makes too many to follow */
+    bool paced;     /* the writer has dirtied a few more megabytes, of this file or of others */
 };
 
 struct pl_writes {

@@ -20,6 +20,9 @@
  * a way of writing that has none. */
 #define VOUCHED_BYTES (64 * PL_MIB)
 #define MOST_VOUCHED_BYTES PL_GIB
+/* The event for those megabytes comes with the task's next write, which may be to its log. */
+#define PACED_BYTES (16 * PL_MIB)
+#define MOST_DIRTIED_BYTES (256 * PL_MIB)
 #define SECOND_CHANCES 16
 #define MOST_PERCENT 80
 
@@ -259,15 +262,28 @@ static void resize(struct pl_ledger *ledger, struct pl_followed_file *file,
     file->grown_bytes += change;
     file->written_ns = grower->changed_ns = now_ns;
     grow(ledger, &grower->outside, change);
-    int64_t sure = pl_min(change, now_ns < file->shared_until_ns ? 0 : file->vouched_bytes);
-    file->vouched_bytes -= pl_max(sure, 0);
+    int64_t vouched = file->vouched_bytes + grower->dirtied_bytes;
+    int64_t sure = pl_min(change, now_ns < file->shared_until_ns ? 0 : vouched);
+    int64_t by_own_events = pl_min(pl_max(sure, 0), file->vouched_bytes);
+    file->vouched_bytes -= by_own_events;
+    grower->dirtied_bytes -= pl_max(sure, 0) - by_own_events;
     grow(ledger, &grower->alone, sure);
+}
+
+static void note_pacing(const struct pl_ledger *ledger, const struct pl_write *write)
+{
+    struct pl_grower *grower =
+        pl_ledger_find(ledger, write->file.device, write->writer.kind, write->writer.name);
+    if (grower)
+        grower->dirtied_bytes = pl_min(grower->dirtied_bytes + PACED_BYTES, MOST_DIRTIED_BYTES);
 }
 
 void pl_ledger_post(struct pl_ledger *ledger, struct pl_file_reading *reading, int64_t now_ns)
 {
     struct pl_followed_file *file = find_file(ledger, reading->write.file);
 
+    if (reading->write.paced)
+        note_pacing(ledger, &reading->write);
     if (reading->state == PL_FILE_PRESENT && reading->write.weight)
         file = note_write(ledger, reading, now_ns);
     if (!file)
@@ -318,6 +334,7 @@ void pl_ledger_sample(struct pl_ledger *ledger, int64_t now_ns)
         if (now_ns - file->written_ns > MEMORY_NS)
             drop_file(ledger, file);
     HASH_ITER (hh, ledger->growers, grower, next) {
+        grower->dirtied_bytes /= 2;
         sample(&grower->own, ledger->sampled_ns, now_ns);
         sample(&grower->outside, ledger->sampled_ns, now_ns);
         sample(&grower->alone, ledger->sampled_ns, now_ns);

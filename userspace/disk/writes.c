@@ -66,6 +66,7 @@ static int on_event(void *context, void *data, size_t size)
         .writer = pl_write_author_of(&cgroup, process),
         .bytes = (int64_t)event->bytes,
         .weight = event->weight,
+        .paced = event->paced,
     };
     writes->take(&write, writes->context);
     return 0;

@@ -75,6 +75,28 @@ static void a_files_maker_is_not_sure_of_what_others_add_unseen(void **state)
     assert_int_equal(pl_ledger_sure_pace(&ledger, grower(&ledger, "maker"), 60 * PL_MIB), 0);
 }
 
+static void a_writer_whose_events_name_its_log_is_still_sure(void **state)
+{
+    LEDGER(ledger);
+    see(&ledger, "writer", 1, "/data", 0, 1);
+    for (int64_t second = 2; second <= 9; second++) {
+        struct pl_file_reading log = { .write = { { 1, 2 },
+                                                  { .kind = PL_GROWER_POD, .name = "writer" },
+                                                  .weight = 1,
+                                                  .paced = true },
+                                       .state = PL_FILE_OF_A_POD };
+        struct pl_file_reading data = { .write.file = { 1, 1 },
+                                        .state = PL_FILE_PRESENT,
+                                        .bytes = 60 * second * PL_MIB };
+        for (int event = 0; event < 15; event++)
+            pl_ledger_post(&ledger, &log, second * PL_SECOND);
+        pl_ledger_post(&ledger, &data, second * PL_SECOND);
+        pl_ledger_sample(&ledger, second * PL_SECOND);
+    }
+    assert_int_equal(pl_ledger_sure_pace(&ledger, grower(&ledger, "writer"), 60 * PL_MIB),
+                     60 * PL_MIB);
+}
+
 static void growth_is_forgotten_after_ten_minutes(void **state)
 {
     LEDGER(ledger);
@@ -164,6 +186,7 @@ int main(void)
         cmocka_unit_test(a_pod_that_only_turns_its_cache_over_is_no_sure_grower),
         cmocka_unit_test(nobody_is_sure_of_a_file_that_two_write),
         cmocka_unit_test(a_files_maker_is_not_sure_of_what_others_add_unseen),
+        cmocka_unit_test(a_writer_whose_events_name_its_log_is_still_sure),
         cmocka_unit_test(growth_is_forgotten_after_ten_minutes),
         cmocka_unit_test(memory_is_bounded_and_the_largest_stay),
         cmocka_unit_test(the_directory_is_the_deepest_that_holds_most),
