@@ -13,7 +13,7 @@
 
 /* In a round, a cgroup gets this many events on each CPU. Further ones are sampled. */
 #define ALLOWANCE 64
-#define ALLOWANCE_SLOTS 64
+#define ALLOWANCE_SLOTS 128
 #define PID_LEVELS 8
 
 char LICENSE[] SEC("license") = "GPL";
@@ -94,14 +94,21 @@ static __always_inline bool is_watched(struct inode *inode, bool direct)
     return false;
 }
 
+enum event_class {
+    EVENT_DIRTIED,
+    EVENT_REPEATED,
+    EVENT_ELSEWHERE, /* on a device that is not watched */
+    EVENT_CLASSES = 4,
+};
+
 /* How many events this one stands for, or 0 to drop it. The odds fall as a cgroup's events add up,
  * so their number in a round grows only with the logarithm. Events that a file can have over and
  * over are counted apart, or they would crowd out new files. */
-static __always_inline __u32 draw(bool repeats)
+static __always_inline __u32 draw(enum event_class class)
 {
     struct task_struct *task = current_task();
     __u64 hash = (__u64)BPF_CORE_READ(task, cgroups) * 0x9e3779b97f4a7c15;
-    __u32 slot = ((__u32)(hash >> 40) * 2 + repeats) % ALLOWANCE_SLOTS;
+    __u32 slot = ((__u32)(hash >> 40) * EVENT_CLASSES + class) % ALLOWANCE_SLOTS;
     struct allowance *allowance = bpf_map_lookup_elem(&allowances, &slot);
     if (!allowance)
         return 0;
@@ -174,9 +181,9 @@ static __noinline int announce(struct inode *inode, __u32 weight, bool paced)
     return 0;
 }
 
-static __always_inline int announce_again(struct inode *inode, bool paced)
+static __always_inline int announce_again(struct inode *inode)
 {
-    return is_watched(inode, false) && draw(true) ? announce(inode, 1, paced) : 0;
+    return is_watched(inode, false) && draw(EVENT_REPEATED) ? announce(inode, 1, false) : 0;
 }
 
 /* A reader dirties an inode too, by its access time. It holds no lock. */
@@ -186,7 +193,7 @@ int BPF_PROG(dirtied, struct inode *inode)
     if (!inode || !is_watched(inode, true) || inode_is_dying(inode, true) ||
         !(inode_is_locked_by_current(inode, true) || is_in_fault()))
         return 0;
-    __u32 weight = draw(false);
+    __u32 weight = draw(EVENT_DIRTIED);
     return weight ? announce(inode, weight, false) : 0;
 }
 
@@ -206,14 +213,19 @@ int BPF_PROG(paced)
         return 0;
     struct inode *inode = inode_being_written((__u32)syscall_argument(registers, 0))
                               ?: inode_being_written((__u32)syscall_argument(registers, 2));
-    return inode ? announce_again(inode, true) : 0;
+    /* It may have dirtied another file than this one, so its writer counts wherever this one lies.
+     */
+    bool watched = inode && is_watched(inode, false);
+    if (inode && draw(watched ? EVENT_REPEATED : EVENT_ELSEWHERE))
+        announce(watched ? inode : NULL, 1, true);
+    return 0;
 }
 
 /* Where a module defines a tracepoint, the verifier takes its pointers to be possibly NULL. */
 SEC("tp_btf/ext4_fallocate_enter")
 int BPF_PROG(ext4_allocating, struct inode *inode)
 {
-    return inode ? announce_again(inode, false) : 0;
+    return inode ? announce_again(inode) : 0;
 }
 
 SEC("tp_btf/xfs_file_direct_write")
@@ -222,11 +234,11 @@ int BPF_PROG(xfs_writing_directly, struct kiocb___of_file *request)
     if (!request)
         return 0;
     struct file *file = BPF_CORE_READ(request, ki_filp);
-    return announce_again(BPF_CORE_READ(file, f_path.dentry, d_inode), false);
+    return announce_again(BPF_CORE_READ(file, f_path.dentry, d_inode));
 }
 
 SEC("tp_btf/xfs_alloc_file_space")
 int BPF_PROG(xfs_allocating, struct xfs_inode *ip)
 {
-    return ip ? announce_again(&ip->i_vnode, false) : 0;
+    return ip ? announce_again(&ip->i_vnode) : 0;
 }

@@ -17,8 +17,8 @@ struct pl_write_settings {
 struct pl_write_event {
     __u64 inode;
     __u64 cgroup_id;
-    __u64 bytes; /* the file held no more than this at the time */
-    __u32 device;
+    __u64 bytes;  /* the file held no more than this at the time */
+    __u32 device; /* 0 if it is paced, and the file is not on a watched one */
     __u32 generation;
     __u32 weight : 31; /* how many files it stands for */
     __u32 paced : 1;   /* the task has dirtied a few more megabytes, of this file or of others */

@@ -92,3 +92,7 @@ char *pl_ledger_directory(const struct pl_ledger *ledger, const struct pl_grower
 /* The files that grew most, in order. Returns how many there are. */
 size_t pl_ledger_files(const struct pl_ledger *ledger, const struct pl_grower *grower,
                        const struct pl_followed_file **files, size_t capacity);
+
+/* The writer has dirtied a few more megabytes, perhaps on this device. */
+void pl_ledger_note_pacing(struct pl_ledger *ledger, dev_t device,
+                           const struct pl_write_author *writer);

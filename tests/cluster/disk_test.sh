@@ -148,6 +148,7 @@ has_inode_warning() {
 }
 
 test_inodes_have_a_warning_too() {
+    [[ ${FILESYSTEM:-ext4} == ext4 ]] || skip "XFS has inodes for longer than ten minutes"
     defer remove_pods
     create_hog toucher 'for round in $(seq 100); do
         mkdir /data/$round; (cd /data/$round; seq 1500 | xargs touch); sleep 0.3; done; sleep 1d' 'empty_dir("data"; {})'

@@ -270,10 +270,10 @@ static void resize(struct pl_ledger *ledger, struct pl_followed_file *file,
     grow(ledger, &grower->alone, sure);
 }
 
-static void note_pacing(const struct pl_ledger *ledger, const struct pl_write *write)
+void pl_ledger_note_pacing(struct pl_ledger *ledger, dev_t device,
+                           const struct pl_write_author *writer)
 {
-    struct pl_grower *grower =
-        pl_ledger_find(ledger, write->file.device, write->writer.kind, write->writer.name);
+    struct pl_grower *grower = pl_ledger_find(ledger, device, writer->kind, writer->name);
     if (grower)
         grower->dirtied_bytes = pl_min(grower->dirtied_bytes + PACED_BYTES, MOST_DIRTIED_BYTES);
 }
@@ -282,8 +282,6 @@ void pl_ledger_post(struct pl_ledger *ledger, struct pl_file_reading *reading, i
 {
     struct pl_followed_file *file = find_file(ledger, reading->write.file);
 
-    if (reading->write.paced)
-        note_pacing(ledger, &reading->write);
     if (reading->state == PL_FILE_PRESENT && reading->write.weight)
         file = note_write(ledger, reading, now_ns);
     if (!file)
@@ -334,7 +332,7 @@ void pl_ledger_sample(struct pl_ledger *ledger, int64_t now_ns)
         if (now_ns - file->written_ns > MEMORY_NS)
             drop_file(ledger, file);
     HASH_ITER (hh, ledger->growers, grower, next) {
-        grower->dirtied_bytes /= 2;
+        grower->dirtied_bytes -= grower->dirtied_bytes / 4;
         sample(&grower->own, ledger->sampled_ns, now_ns);
         sample(&grower->outside, ledger->sampled_ns, now_ns);
         sample(&grower->alone, ledger->sampled_ns, now_ns);

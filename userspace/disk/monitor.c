@@ -86,7 +86,11 @@ static void locate_sites(struct pl_disk_monitor *monitor, int64_t now_ns)
 static void plan_reading(const struct pl_write *write, void *context)
 {
     struct pl_disk_monitor *monitor = context;
-    struct pl_file_reading *reading = PL_APPEND(monitor->readings, monitor->reading_count);
+    for (size_t i = 0; write->paced && i < monitor->disk_count; i++)
+        pl_ledger_note_pacing(&monitor->ledger, monitor->disks[i].device, &write->writer);
+
+    struct pl_file_reading *reading =
+        write->file.device ? PL_APPEND(monitor->readings, monitor->reading_count) : NULL;
     if (reading)
         reading->write = *write;
 }

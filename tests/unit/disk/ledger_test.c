@@ -80,16 +80,12 @@ static void a_writer_whose_events_name_its_log_is_still_sure(void **state)
     LEDGER(ledger);
     see(&ledger, "writer", 1, "/data", 0, 1);
     for (int64_t second = 2; second <= 9; second++) {
-        struct pl_file_reading log = { .write = { { 1, 2 },
-                                                  { .kind = PL_GROWER_POD, .name = "writer" },
-                                                  .weight = 1,
-                                                  .paced = true },
-                                       .state = PL_FILE_OF_A_POD };
+        struct pl_write_author writer = { .kind = PL_GROWER_POD, .name = "writer" };
         struct pl_file_reading data = { .write.file = { 1, 1 },
                                         .state = PL_FILE_PRESENT,
                                         .bytes = 60 * second * PL_MIB };
         for (int event = 0; event < 15; event++)
-            pl_ledger_post(&ledger, &log, second * PL_SECOND);
+            pl_ledger_note_pacing(&ledger, 1, &writer);
         pl_ledger_post(&ledger, &data, second * PL_SECOND);
         pl_ledger_sample(&ledger, second * PL_SECOND);
     }
