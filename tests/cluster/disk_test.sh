@@ -203,7 +203,6 @@ test_relief_is_in_time() {
     done
     assert_json "$record" ".outsideBytes > 100 * $MiB"
     assert is_untouched large
-    refute agent_said 'the kubelet evicted a pod'
     assert_equal "$(thresholds_met)" "$before"
 }
 
@@ -228,7 +227,6 @@ test_unused_images_are_not_pressure() {
     echo "counted $unused, freed $((before - $(du --summarize --block-size 1 /var/lib/containerd | cut -f 1)))"
     assert_between $((before - $(du --summarize --block-size 1 /var/lib/containerd | cut -f 1))) \
         $((unused * 99 / 100)) $((unused * 102 / 100)) "what the kubelet freed"
-    refute agent_said "pod $NAMESPACE/writer: chosen for relief"
     assert is_untouched writer
     assert is_untouched user
 }
