@@ -144,7 +144,9 @@ assert_fenced() {
 # assert_logs_stopped POD LIMIT_MIB: on the disk. The agent stops logs itself, so on a starved
 # machine it can be some seconds late. They go once the pod has ended.
 assert_logs_stopped() {
-    assert_between "$(du -sm /var/log/pods/"${NAMESPACE}_$1"_* | cut -f 1)" 0 $(($2 + SLACK_MIB + 40)) "MiB of logs"
+    local on_disk
+    on_disk=$(du -scm /var/log/pods/"${NAMESPACE}_$1"_* 2>/dev/null | tail -n 1 | cut -f 1) || true
+    assert_between "$on_disk" 0 $(($2 + SLACK_MIB + 40)) "MiB of logs"
     assert_between "$(written "$1")" $(($2 * MiB * 9 / 10)) $((($2 + SLACK_MIB + 40) * MiB)) "bytes logged"
 }
 
