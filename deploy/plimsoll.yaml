@@ -698,6 +698,10 @@ spec:
                   type: array
                   description: Controllers between the pods and the workload, as Kind/name.
                   items: {type: string}
+                ownersCompleteAfter:
+                  type: string
+                  format: date-time
+                  description: An owner whose pods were last seen by then may be missing from that list.
                 firstSeenAt:
                   type: string
                   format: date-time

@@ -45,6 +45,8 @@ struct pl_archive_entry *pl_archive_find(const struct pl_archive *archive, const
 /* The entry of `top`, added if it is new. `owner_key` then leads to it too. */
 struct pl_archive_entry *pl_archive_ensure(struct pl_archive *archive, const char *namespace,
                                            const struct pl_workload *top, const char *owner_key);
+/* Whether some history may have counted the pod, under an owner that it no longer lists. */
+bool pl_archive_may_have_counted(struct pl_archive *archive, const struct pl_summary *summary);
 /* `records` is an array of eviction records, of which it takes the pod's. */
 int pl_archive_add(struct pl_archive_entry *entry, const struct pl_summary *summary,
                    const struct pl_sighting *sighting, const pl_json *records);

@@ -8,8 +8,8 @@
 
 struct pl_owner_search;
 
-/* `top` is NULL if the API server failed to answer. */
-typedef void pl_owner_found(const struct pl_workload *top, void *context);
+/* `top` is NULL if the API server failed to answer. One that `is_gone` may have had an owner. */
+typedef void pl_owner_found(const struct pl_workload *top, bool is_gone, void *context);
 
 /* Set the first, and zero the rest. It must stay at one address. */
 struct pl_owners {

@@ -13,6 +13,7 @@
 #define PL_HISTORY_RUNNING_PODS 100 /* that the stored object lists, those that hold most */
 #define PL_HISTORY_ENDED_PODS 20
 #define PL_HISTORY_EVICTIONS 5
+#define PL_HISTORY_OWNERS 256 /* that the stored object lists, those seen last */
 
 /* One scope across the workload's pods, or those pods as wholes. */
 struct pl_history_scope {
@@ -71,8 +72,9 @@ struct pl_history {
     struct pl_history_pod *pods; /* once settled: the running, largest first, then latest to end */
     size_t pod_count;
     struct pl_census census;
-    struct pl_history_owner *owners;
+    struct pl_history_owner *owners; /* once settled: the last seen first */
     size_t owner_count;
+    int64_t owners_complete_after_ns;      /* one that was last seen by then may be missing */
     char *evictions[PL_HISTORY_EVICTIONS]; /* records as JSON text, newest first */
 
     /* These follow from the pods, listed or not, in pl_history_settle(). */

@@ -96,6 +96,26 @@ struct pl_archive_entry *pl_archive_ensure(struct pl_archive *archive, const cha
     return entry;
 }
 
+struct doubt {
+    const struct pl_summary *summary;
+    bool is_raised;
+};
+
+static void raise_doubt(void *value, void *context)
+{
+    const struct pl_history *history = ((struct pl_archive_entry *)value)->history;
+    struct doubt *doubt = context;
+    doubt->is_raised |= doubt->summary->since_ns <= history->owners_complete_after_ns &&
+                        strcmp(doubt->summary->namespace, history->namespace) == 0;
+}
+
+bool pl_archive_may_have_counted(struct pl_archive *archive, const struct pl_summary *summary)
+{
+    struct doubt doubt = { summary, false };
+    pl_table_visit(&archive->entries, raise_doubt, &doubt);
+    return doubt.is_raised;
+}
+
 int pl_archive_add(struct pl_archive_entry *entry, const struct pl_summary *summary,
                    const struct pl_sighting *sighting, const pl_json *records)
 {

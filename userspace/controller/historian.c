@@ -50,13 +50,15 @@ static void unplaced_free(void *value)
 }
 
 /* What cannot be placed now comes again with the next report. */
-static void on_top_found(const struct pl_workload *top, void *context)
+static void on_top_found(const struct pl_workload *top, bool is_gone, void *context)
 {
     struct unplaced *unplaced = context;
     struct pl_historian *historian = unplaced->historian;
 
     for (size_t i = 0; top && i < unplaced->pod_count; i++) {
         const struct unplaced_pod *pod = &unplaced->pods[i];
+        if (is_gone && pl_archive_may_have_counted(&historian->archive, pod->summary))
+            continue;
         struct pl_archive_entry *entry =
             pl_archive_ensure(&historian->archive, pod->summary->namespace, top, unplaced->key);
         if (entry)

@@ -22,6 +22,7 @@ struct pl_owner_search {
     struct pl_workload top; /* so far */
     int depth;
     bool has_failed;
+    bool is_gone;
     pl_owner_found *found;
     void *context;
     struct pl_kube_call *call;
@@ -38,7 +39,7 @@ static void search_free(struct pl_owner_search *search)
 
 static void finish(struct pl_owner_search *search)
 {
-    search->found(search->has_failed ? NULL : &search->top, search->context);
+    search->found(search->has_failed ? NULL : &search->top, search->is_gone, search->context);
     search_free(search);
 }
 
@@ -94,6 +95,7 @@ static void on_object(const struct pl_kube_response *response, void *context)
     const pl_json *reference = response->error ? NULL : pl_controller_reference(response->json);
     struct pl_workload above = { 0 };
 
+    search->is_gone = response->status == 404;
     if (response->status == 403)
         note_kind(search, "");
     bool climbs = reference && pl_workload_of_reference(reference, &above) == 0;

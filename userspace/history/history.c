@@ -7,7 +7,6 @@
 
 /* Several of a report's heartbeats. */
 #define OWNER_RUNS_FOR_NS (5 * PL_MINUTE)
-#define MAX_OWNERS 256
 
 int pl_history_new(const char *namespace, const struct pl_workload *workload,
                    struct pl_history **ret)
@@ -128,10 +127,6 @@ static int note_owner(const struct intake *intake)
     struct pl_history_owner *owner = find_owner(history, workload->kind, workload->name);
     if (!owner) {
         PL_AUTO(pl_freep) char *key = pl_text_format("%s/%s", workload->kind, workload->name);
-        if (history->owner_count == MAX_OWNERS) {
-            free(history->owners[0].key);
-            memmove(history->owners, history->owners + 1, --history->owner_count * sizeof(*owner));
-        }
         owner = key ? PL_APPEND(history->owners, history->owner_count) : NULL;
         if (!owner)
             return -ENOMEM;
@@ -321,9 +316,10 @@ static void remove_eviction(struct pl_history *history, size_t index)
 static int print_own_fields(const pl_json *record, char **ret)
 {
     static const char *const fields[] = {
-        "id",         "outcome",       "time",    "node",    "namespace", "pod",   "uid",
-        "workload",   "cause",         "subject", "message", "limit",     "used",  "callBytes",
-        "totalBytes", "unlinkedBytes", "inodes",  "fenced",  "writer",    "parts", "largestFiles",
+        "id",     "outcome",   "time",         "node",          "namespace",     "pod",
+        "uid",    "workload",  "cause",        "subject",       "message",       "limit",
+        "used",   "callBytes", "totalBytes",   "unlinkedBytes", "inodes",        "fenced",
+        "writer", "parts",     "largestFiles", "outsideBytes",  "whyNotRefused",
     };
     struct pl_json_builder json = { 0 };
 

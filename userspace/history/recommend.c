@@ -187,7 +187,7 @@ static void share_out(struct pl_recommendation *advice)
 /* Time counts while a pod has the scope: replicas side by side count once, and gaps not at all. */
 static bool is_well_known(const struct pl_history *history, size_t scope, int64_t min_history_ns)
 {
-    int64_t completed = 0, longest_running_ns = 0, ended_ns = 0;
+    int64_t completed = 0, ended = 0, longest_running_ns = 0, ended_ns = 0;
 
     for (size_t i = 0; i < history->pod_count; i++) {
         const struct pl_history_pod *pod = &history->pods[i];
@@ -196,11 +196,15 @@ static bool is_well_known(const struct pl_history *history, size_t scope, int64_
         int64_t watched_ns =
             pl_max(0, pod->observed_ns - pl_max(pod->started_ns, history->first_seen_ns));
         completed += pod->completed;
+        ended += pod->ended_ns != 0;
         if (pod->ended_ns)
             ended_ns = pl_add_saturating(ended_ns, watched_ns);
         else
             longest_running_ns = pl_max(longest_running_ns, watched_ns);
     }
+    /* A full list has lost the time of the pods before it, however many they were. */
+    if (ended >= PL_HISTORY_ENDED_PODS)
+        ended_ns = INT64_MAX;
     return pl_min(pl_add_saturating(ended_ns, longest_running_ns),
                   history->last_seen_ns - history->first_seen_ns) >= min_history_ns ||
            completed >= (strcmp(history->workload.kind, "Job") == 0 ? 1 : ENOUGH_COMPLETED_PODS);

@@ -95,16 +95,24 @@ static void remove_scope(struct pl_history *history, size_t index)
     }
 }
 
+static int last_seen_first(const void *left, const void *right)
+{
+    const struct pl_history_owner *a = left, *b = right;
+    return PL_COMPARE(b->seen_ns, a->seen_ns) ?: strcmp(a->key, b->key);
+}
+
 static void age_owners(struct pl_history *history)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < history->owner_count; i++) {
-        if (history->owners[i].seen_ns < history->last_seen_ns - OWNER_KEPT_NS)
-            free(history->owners[i].key);
-        else
-            history->owners[kept++] = history->owners[i];
+    if (history->owner_count > 0)
+        qsort(history->owners, history->owner_count, sizeof(*history->owners), last_seen_first);
+    for (; history->owner_count > 0; history->owner_count--) {
+        struct pl_history_owner *oldest = &history->owners[history->owner_count - 1];
+        if (oldest->seen_ns >= history->last_seen_ns - OWNER_KEPT_NS)
+            break;
+        history->owners_complete_after_ns =
+            pl_max(history->owners_complete_after_ns, oldest->seen_ns);
+        free(oldest->key);
     }
-    history->owner_count = kept;
 }
 
 int pl_history_settle(struct pl_history *history, int64_t now_ns, int64_t keep_ns)

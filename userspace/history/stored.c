@@ -97,10 +97,15 @@ static void add_pod(struct pl_json_builder *json, const struct pl_history_pod *p
 
 static void add_owners(struct pl_json_builder *json, const struct pl_history *history)
 {
+    int64_t unlisted_ns =
+        history->owner_count > PL_HISTORY_OWNERS ? history->owners[PL_HISTORY_OWNERS].seen_ns : 0;
+
+    pl_add_time(json, "ownersCompleteAfter",
+                pl_max(history->owners_complete_after_ns, unlisted_ns));
     if (history->owner_count == 0)
         return;
     pl_json_open_array(json, "owners");
-    for (size_t i = 0; i < history->owner_count; i++)
+    for (size_t i = 0; i < history->owner_count && i < PL_HISTORY_OWNERS; i++)
         pl_json_add_string(json, NULL, history->owners[i].key);
     pl_json_close(json);
 }
@@ -281,6 +286,8 @@ int pl_history_from_json(const pl_json *object, struct pl_history **ret, struct 
     history->last_seen_ns = pl_read_time(&reader, status, "lastSeenAt");
     if (history->first_seen_ns <= 0 || history->first_seen_ns > history->last_seen_ns)
         pl_read_complain(&reader, "firstSeenAt", "is missing, or is after lastSeenAt");
+    history->owners_complete_after_ns =
+        pl_min(pl_read_time(&reader, status, "ownersCompleteAfter"), history->last_seen_ns);
     history->running_pods = pl_read_amount(&reader, status, "podsRunning", 0);
     history->pods_over_limit = pl_read_amount(&reader, status, "podsOverLimit", 0);
     history->log_retention_bytes = pl_read_usage_bytes(&reader, status, "logRetentionBytes");

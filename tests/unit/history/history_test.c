@@ -1,5 +1,6 @@
 #include "controller/archive.h"
 
+#include "api/record.h"
 #include "base/text.h"
 #include "history/recommend.h"
 #include "support/allocation.h"
@@ -264,6 +265,20 @@ static void the_time_between_pods_is_no_evidence(void **state)
     assert_int_equal(advice.verdict, PL_TOO_LITTLE_EVIDENCE);
 }
 
+/* A CI runner deletes its pods, so they never complete. */
+static void more_short_pods_than_are_listed_are_evidence(void **state)
+{
+    HISTORY(history);
+    struct pl_recommendation advice;
+
+    for (int i = 0; i < 2 * PL_HISTORY_ENDED_PODS; i++) {
+        int64_t started_ns = NOW + i * 2 * PL_MINUTE;
+        report(history, started_ns + 100 * PL_SECOND, i, started_ns, .ended = true);
+        pl_recommend(history, PL_HOUR, NULL, &advice);
+        assert_int_equal(advice.has_enough_evidence, i >= 30);
+    }
+}
+
 static void an_injected_container_is_carried_by_the_first(void **state)
 {
     HISTORY(history);
@@ -321,6 +336,26 @@ static void the_present_limit_is_the_newest_pods(void **state)
     assert_int_equal(advice.verdict, PL_TOO_LITTLE_EVIDENCE);
 }
 
+/* The limit of a workload after a pod of each of two owners, the later having the lower limit. */
+static int64_t limit_after_two(char *kind)
+{
+    HISTORY(history);
+    for (int i = 0; i < 2; i++) {
+        char *name = i ? "second" : "first";
+        struct pl_summary summary = {
+            name, "shop", name, { "v1", kind, name }, NOW + i, NOW + i, .limit_bytes = i ? 100 : 900
+        };
+        assert_ok(pl_history_add(history, &summary, &(struct pl_sighting){ NOW + i, 0, KEEP }));
+    }
+    return history->total.allowance.limit_bytes;
+}
+
+static void jobs_follow_one_another_and_other_owners_run_side_by_side(void **state)
+{
+    assert_int_equal(limit_after_two("Job"), 100);
+    assert_int_equal(limit_after_two("StatefulSet"), 900);
+}
+
 static void a_record_keeps_nothing_of_other_namespaces(void **state)
 {
     HISTORY(history);
@@ -333,6 +368,29 @@ static void a_record_keeps_nothing_of_other_namespaces(void **state)
     }
     assert_string_equal(history->evictions[0], "{\"id\":\"7\",\"time\":\"2024-10-04T00:00:07Z\"}");
     assert_non_null(strstr(history->evictions[PL_HISTORY_EVICTIONS - 1], "\"3\""));
+}
+
+static void a_record_keeps_all_that_is_its_pods_own(void **state)
+{
+    HISTORY(history);
+    PL_AUTO(pl_pod_freep) struct pl_pod *pod = quoted_pod(NULL, NULL, NULL);
+    PL_AUTO(pl_json_freep) pl_json *record = NULL;
+    PL_AUTO(pl_json_freep) pl_json *kept = NULL;
+    struct pl_snapshot snapshot = { .pod = pod,
+                                    .node = "n",
+                                    .subject = "data",
+                                    .message = "m",
+                                    .outside_bytes = 1,
+                                    .call_bytes = 1,
+                                    .why_not_refused = "w",
+                                    .writer.pid = 1 };
+
+    assert_ok(pl_snapshot_to_json(&snapshot, &record));
+    assert_ok(pl_history_add_eviction(history, record));
+    assert_ok(pl_json_parse(history->evictions[0], strlen(history->evictions[0]), &kept, NULL));
+    PL_JSON_FOREACH (member, record)
+        if (!pl_json_member(kept, pl_json_key(member)))
+            fail_msg("%s is lost", pl_json_key(member));
 }
 
 static void names_what_is_damaged(void **state)
@@ -398,6 +456,23 @@ static void writes_only_what_matters_and_deletes_what_has_aged(void **state)
     assert_int_equal(pl_table_count(&archive.entries), 0);
 }
 
+static void one_off_jobs_do_not_push_out_a_cron_job(void **state)
+{
+    PL_AUTO(pl_archive_done) struct pl_archive archive = { .keep_ns = KEEP };
+    struct pl_archive_entry *entries[1002];
+
+    for (size_t i = 0; i < PL_COUNT(entries); i++) {
+        PL_AUTO(pl_freep) char *name = pl_text_format("job-%zu", i);
+        entries[i] = pl_archive_ensure(
+            &archive, "shop", &(struct pl_workload){ "batch/v1", i ? "Job" : "CronJob", name },
+            NULL);
+        report(entries[i]->history, NOW + i * PL_SECOND, 1, .data = 1, .completed = true);
+    }
+    write_due(&archive, NOW + PL_HOUR);
+    for (size_t i = 0; i < PL_COUNT(entries); i++)
+        assert_int_equal(pl_history_is_empty(entries[i]->history), i == 1 || i == 2);
+}
+
 static int keep_a_history(void *context)
 {
     PL_AUTO(pl_history_freep) struct pl_history *history = NULL;
@@ -420,12 +495,16 @@ int main(void)
         cmocka_unit_test(follows_the_rule),
         cmocka_unit_test(a_refused_call_wanted_at_least_the_limit),
         cmocka_unit_test(the_time_between_pods_is_no_evidence),
+        cmocka_unit_test(more_short_pods_than_are_listed_are_evidence),
         cmocka_unit_test(an_injected_container_is_carried_by_the_first),
         cmocka_unit_test(a_crowded_nodes_summaries_keep_to_their_share),
         cmocka_unit_test(the_present_limit_is_the_newest_pods),
+        cmocka_unit_test(jobs_follow_one_another_and_other_owners_run_side_by_side),
         cmocka_unit_test(a_record_keeps_nothing_of_other_namespaces),
+        cmocka_unit_test(a_record_keeps_all_that_is_its_pods_own),
         cmocka_unit_test(names_what_is_damaged),
         cmocka_unit_test(writes_only_what_matters_and_deletes_what_has_aged),
+        cmocka_unit_test(one_off_jobs_do_not_push_out_a_cron_job),
         cmocka_unit_test(survives_failed_allocations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
