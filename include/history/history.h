@@ -2,6 +2,7 @@
  * in the same summary again changes nothing. No I/O. The CRD says what each field means. */
 #pragma once
 
+#include "history/limit_range.h"
 #include "history/peaks.h"
 #include "history/summary.h"
 
@@ -76,6 +77,8 @@ struct pl_history {
     size_t owner_count;
     int64_t owners_complete_after_ns;      /* one that was last seen by then may be missing */
     char *evictions[PL_HISTORY_EVICTIONS]; /* records as JSON text, newest first */
+
+    struct pl_limit_range limit_range; /* not stored: whoever advises fills it in */
 
     /* These follow from the pods, listed or not, in pl_history_settle(). */
     int64_t running_pods;

@@ -3,7 +3,8 @@
  *   A layer or an emptyDir needs its highest peak and a quarter more; twice the figure if that is
  *   only "at least". A container needs its layer, and the node's log retention or what its logs
  *   need, whichever is more. A pod's limit is the sum of its containers', and covers its emptyDirs,
- *   so the first container carries those too. A request is the typical peak of the same things. */
+ *   so the first container carries those too. A request is the typical peak of the same things.
+ *   Both then rise to what the namespace's LimitRanges demand. */
 #pragma once
 
 #include "history/history.h"
@@ -35,6 +36,8 @@ struct pl_suggestion {
 struct pl_recommendation {
     enum pl_advice_verdict verdict;
     bool has_enough_evidence;
+    bool passes_default;     /* it would be evicted under a LimitRange's default alone */
+    struct pl_error refusal; /* why a LimitRange would refuse the suggestion, or "" */
     int64_t log_retention_bytes;
     struct pl_suggestion pod;
     struct pl_suggestion scopes[PL_MAX_SUMMARY_SCOPES];

@@ -34,6 +34,9 @@ struct pl_histories {
 int pl_histories_read(struct pl_kube *kube, const char *namespace,
                       const struct pl_workload_name *wanted, struct pl_histories *histories,
                       struct pl_error *error);
+/* Gives each its namespace's LimitRanges, for advice. It warns if they cannot be read. */
+void pl_histories_read_limit_ranges(struct pl_kube *kube, const char *namespace,
+                                    struct pl_histories *histories);
 void pl_histories_done(struct pl_histories *histories);
 /* Logs that none matched, and why that may be. */
 void pl_warn_of_no_history(const char *namespace, const struct pl_workload_name *wanted);

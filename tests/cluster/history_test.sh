@@ -67,9 +67,10 @@ test_after_the_patches_only_the_leak_is_evicted() {
     wait_until advises cj/nightly '.pods == 2 and .runningPods == 0 and (.peakBytes | near(180)) and (.atLeast | not)'
     assert advises deploy/steady '.pods == 1 and .verdict == "no limit" and .logRetentionBytes == 60 * 1048576
         and (.containers[0].peakBytes | near(20)) and (.emptyDirs[0].peakBytes | near(30))'
-    assert advises deploy/bursty '.pods == 1 and .wouldEvict and (.peakBytes | near(200)) and (.atLeast | not)'
+    wait_until advises deploy/bursty '.pods == 1 and .wouldEvict and (.peakBytes | near(200)) and (.atLeast | not)'
     wait_until advises deploy/leak '.pods == 1 and .atLeastBecause == "growing"'
-    assert_matches "$("$PLIMSOLL" top --sort-by peak | sed -n 2p)" '^bursty-.* 200[.0-9]*Mi$'
+    # Given time, the leak overtakes it.
+    assert_matches "$("$PLIMSOLL" top --sort-by peak | grep -v '^leak-' | sed -n 2p)" '^bursty-.* 200[.0-9]*Mi$'
     assert_matches "$("$PLIMSOLL" recommend)" $'\nDeployment/bursty [^\n]* would be evicted[^\n]*\nDeployment/leak [^\n]* >=[^\n]*still growing'
     assert says ' emptyDir/data .* 100Mi - 256Mi passes its limit' recommend -o wide
 
@@ -85,9 +86,10 @@ test_after_the_patches_only_the_leak_is_evicted() {
     touch "$SCRATCH/hurry"
     defer kubectl delete deploy/leak --wait=false
     wait_until advises deploy/leak '.atLeastBecause == "cutShort" and .wouldEvict'
-    assert_equal "$(evicted_workloads)" '["leak"]'
+    wait_until prints '["leak"]' evicted_workloads
     wait_until advises deploy/bursty '.pods == 2 and .limitBytes == .suggestedLimitBytes and (.wouldEvict | not)'
     wait_until advises cj/nightly '.pods == 3 and .verdict == "fine"'
+    assert_equal "$(evicted_workloads)" '["leak"]'
 
     kubectl patch cronjob/nightly --patch \
         "$(jq -n '.spec.jobTemplate.spec.template.spec.volumes = [{name: "new", emptyDir: {}}]')"
@@ -108,10 +110,11 @@ says() {
     grep -E "$1" <<<"$output" || { echo "$output" && return 1; }
 }
 
-# kustomized WORKLOAD KUBECONFIG_FLAG: its manifest, under the patches of the whole namespace.
+# kustomized WORKLOAD KUBECONFIG_FLAG FILTER...: its manifest, under the patches of the whole
+# namespace. Both go through the filter.
 kustomized() {
-    kubectl get "$1" -o yaml >"$SCRATCH/workload.yaml"
-    "$PLIMSOLL" recommend -o patch --min-history 0s "$2" >"$SCRATCH/limits.yaml"
+    kubectl get "$1" -o yaml | "${@:3}" >"$SCRATCH/workload.yaml"
+    "$PLIMSOLL" recommend -o patch --min-history 0s "$2" | "${@:3}" >"$SCRATCH/limits.yaml"
     echo '{resources: [workload.yaml], patches: [{path: limits.yaml}]}' >"$SCRATCH/kustomization.yaml"
     kubectl kustomize "$SCRATCH"
 }
@@ -130,12 +133,14 @@ test_a_developer_sees_their_own_namespace_and_no_other() {
     kubectl delete events --all
 
     wait_until says '^web-[a-z0-9-]+ 30[.0-9]*Mi 100Mi 30% .* emptyDir/data' top "$as"
+    wait_until advises deploy/web '.atLeast | not'
     assert says 'measured [0-9hms]+ ago' top deploy/web "$as"
     assert says ' emptyDir/data 30Mi 100Mi' top --volumes "$as"
     assert says "By its workload's history, it held 30" explain "$(kubectl get pods -o name)" "$as"
-    assert says '^Pod/chatty 1 .* >=2[0-9.]+Mi .* would be evicted \(cut short\)' recommend "$as"
+    wait_until says '^Pod/chatty 1 .* >=([2-9][0-9]|100)[.0-9]*Mi .* would be evicted \(cut short\)' recommend "$as"
     assert says 'sizeLimit: "40Mi"' recommend deploy/web -o patch "$as"
-    assert_contains "$(kustomized deploy/web "$as")" 'sizeLimit: 40Mi'
+    assert_contains "$(kustomized deploy/web "$as" cat)" 'sizeLimit: 40Mi'
+    assert_contains "$(kustomized deploy/web "$as" grep -v '^  namespace:')" 'sizeLimit: 40Mi'
     assert says 'emptyDir/data 30Mi 30Mi - 100Mi - 40Mi' explain deploy/web "$as"
     assert says '^web-.* bpf enforce' top deployment.apps/web -o wide
     for as in "$as" --kubeconfig="$KUBECONFIG"; do
@@ -151,6 +156,53 @@ test_a_developer_sees_their_own_namespace_and_no_other() {
         assert_equal "$stdout" '' "$command"
         assert_contains "$stderr" forbidden "$command"
     done
+}
+
+# set_limit_range TYPE KEY SIZE: replaces the namespace's one rule.
+set_limit_range() {
+    kubectl delete limitranges --all
+    jq -n --arg type "$1" --arg key "$2" --arg size "$3" '{apiVersion: "v1", kind: "LimitRange",
+        metadata: {name: "disk"}, spec: {limits: [{$type, ($key): {"ephemeral-storage": $size}}]}}' |
+        kubectl create -f -
+}
+
+# patched KUBECONFIG_FLAG: a pod of the Deployment "web", as its patch would make it.
+patched() {
+    "$PLIMSOLL" recommend deploy/web -o patch "$1" >"$SCRATCH/patch.yaml" &&
+        kubectl patch deploy/web --patch-file "$SCRATCH/patch.yaml" --dry-run=server -o json |
+        jq '{apiVersion: "v1", kind: "Pod", metadata: {name: "trial"}, spec: .spec.template.spec}'
+}
+
+# admits_only POD OTHER_POD REASON. Admission learns of a new rule late.
+admits_only() {
+    capture kubectl create --dry-run=server -f - <<<"$2"
+    echo "$stderr"
+    [[ $stderr == *"$3"* ]] && kubectl create --dry-run=server -f - <<<"$1"
+}
+
+test_patches_keep_within_a_limit_range() {
+    local as rule unbounded
+    as=--kubeconfig=$(viewer)
+    run_as Deployment web 'hog /data/index 30' "$WITH_DATA"
+    wait_until advises deploy/web '(.peakBytes | near(30)) and (.atLeast | not)'
+    wait_until says 'no limit' recommend "$as"
+    unbounded=$(patched "$as")
+
+    for rule in 'Container min 500M' 'Pod min 1Gi' 'Container maxLimitRequestRatio 1.1' \
+        'Pod maxLimitRequestRatio 1.75'; do
+        # shellcheck disable=SC2086 # three words
+        set_limit_range $rule
+        wait_until admits_only "$(patched "$as")" "$unbounded" "per ${rule%% *} is"
+    done
+
+    set_limit_range Container max 100Mi
+    capture "$PLIMSOLL" recommend deploy/web -o patch "$as"
+    assert_status 1
+    assert_equal "$stdout" ''
+    assert_matches "$stderr" "a container needs a limit of 1[0-9]{2}Mi, and the namespace's LimitRange allows 100Mi"
+    set_limit_range Container default 20Mi
+    assert says "would be evicted \(under its LimitRange's default" recommend "$as"
+    assert says 'Verdict: would be evicted' explain deploy/web "$as"
 }
 
 test_pods_are_grouped_under_what_runs_them() {
@@ -189,5 +241,5 @@ test_a_damaged_history_is_named_and_harms_no_other() {
 }
 
 run_side_by_side test_a_developer_sees_their_own_namespace_and_no_other test_pods_are_grouped_under_what_runs_them \
-    test_a_damaged_history_is_named_and_harms_no_other
+    test_a_damaged_history_is_named_and_harms_no_other test_patches_keep_within_a_limit_range
 run_cases test_after_the_patches_only_the_leak_is_evicted

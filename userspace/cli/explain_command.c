@@ -83,7 +83,9 @@ static int explain_workload(const struct pl_agents *agents, const struct options
 
     if (!agents->kube)
         return pl_usage_error("only the cluster knows a workload's history: give a kubeconfig");
-    if (pl_histories_read(agents->kube, namespace, &options->workload, &histories, &error) < 0)
+    int r = pl_histories_read(agents->kube, namespace, &options->workload, &histories, &error);
+    pl_histories_read_limit_ranges(agents->kube, namespace, &histories);
+    if (r < 0)
         pl_error_errno(0, "%s", error.text);
     else if (histories.count > 0)
         pl_advice_explain(&terminal, histories.items[0], options->as_json,

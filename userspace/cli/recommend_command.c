@@ -117,9 +117,11 @@ static int recommend_main(int argc, char **argv)
         return pl_usage_error("%s", error.text);
     if (options.all_namespaces || !options.namespace || !*options.namespace)
         options.namespace = options.all_namespaces ? NULL : pl_kube_namespace(kube);
-    if (pl_histories_read(kube, options.namespace, options.workload.name ? &options.workload : NULL,
-                          &histories, &error) < 0 ||
-        pl_advice_sort(&histories, options.min_history_ns) < 0) {
+    int r = pl_histories_read(kube, options.namespace,
+                              options.workload.name ? &options.workload : NULL, &histories, &error);
+    if (r == 0)
+        pl_histories_read_limit_ranges(kube, options.namespace, &histories);
+    if (r < 0 || pl_advice_sort(&histories, options.min_history_ns) < 0) {
         pl_error_errno(0, "%s", error.text);
         return EXIT_FAILURE;
     }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
 
 #define MARGIN_DIVISOR 4
@@ -156,18 +157,137 @@ static void finish_suggestion(struct pl_suggestion *each, struct burden burden,
             pl_min(round_up(each->request_bytes + burden.request_bytes, PL_MIB), each->limit_bytes);
 }
 
+/* The template's first container, or NULL. */
+static struct pl_suggestion *carrier_of(struct pl_recommendation *advice)
+{
+    for (struct pl_suggestion *each = advice->scopes; each < advice->scopes + advice->scope_count;
+         each++)
+        if (is_long_running(each) && each->present->role == PL_CONTAINER_APP && !each->is_injected)
+            return each;
+    return NULL;
+}
+
 static void share_out(struct pl_recommendation *advice)
 {
     struct burden burden = burden_of(advice);
-    struct pl_suggestion *pod = &advice->pod;
-    bool is_carried = false;
+    const struct pl_suggestion *carrier = carrier_of(advice);
+
+    for (struct pl_suggestion *each = advice->scopes; each < advice->scopes + advice->scope_count;
+         each++)
+        finish_suggestion(each, each == carrier ? burden : (struct burden){ 0 }, advice->pod.peak);
+}
+
+/* ---- LimitRanges ---- */
+
+static int64_t limit_or_default(const struct pl_suggestion *each,
+                                const struct pl_limit_range *range)
+{
+    int64_t bytes = each->present->limit_bytes;
+    return bytes == PL_UNLIMITED ? range->default_limit_bytes : bytes;
+}
+
+/* Pods that are older than a default lack it, and the next ones will have it. */
+static bool passes_default(const struct pl_recommendation *advice,
+                           const struct pl_limit_range *range)
+{
+    int64_t sum_bytes = 0, init_bytes = 0;
+    bool is_defaulted = false, is_passed = false;
+
+    for (const struct pl_suggestion *each = advice->scopes;
+         each < advice->scopes + advice->scope_count; each++) {
+        if (each->present->kind != PL_SCOPE_LAYER)
+            continue;
+        int64_t bytes = limit_or_default(each, range);
+        bool gets_default = each->present->limit_bytes == PL_UNLIMITED && bytes > 0;
+        is_defaulted |= gets_default;
+        if (is_long_running(each))
+            sum_bytes = pl_add_saturating(sum_bytes, bytes);
+        else
+            init_bytes = pl_max(init_bytes, bytes);
+        is_passed |= gets_default && is_long_running(each) && passes(each->peak, bytes);
+    }
+    return is_passed || (is_defaulted && passes(advice->pod.peak, pl_max(sum_bytes, init_bytes)));
+}
+
+/* The sums that admission will see, with an injected container as it is. */
+static struct burden admitted(const struct pl_recommendation *advice,
+                              const struct pl_limit_range *range)
+{
+    struct burden sum = { 0 };
+
+    for (const struct pl_suggestion *each = advice->scopes;
+         each < advice->scopes + advice->scope_count; each++) {
+        if (!is_long_running(each))
+            continue;
+        sum.request_bytes =
+            pl_add_saturating(sum.request_bytes, each->is_injected ? each->present->request_bytes
+                                                                   : each->request_bytes);
+        sum.limit_bytes = pl_add_saturating(
+            sum.limit_bytes, each->is_injected ? limit_or_default(each, range) : each->limit_bytes);
+    }
+    return sum;
+}
+
+static void raise_request(struct pl_suggestion *each, int64_t bytes)
+{
+    if (bytes > each->request_bytes)
+        each->request_bytes = pl_min((bytes + PL_MIB - 1) / PL_MIB * PL_MIB, each->limit_bytes);
+}
+
+static void raise_into_range(struct pl_recommendation *advice, const struct pl_limit_range *range)
+{
+    struct pl_range_bounds pod_ratio = { .ratio_thousandths = range->pod.ratio_thousandths };
+    struct pl_suggestion *carrier = carrier_of(advice);
 
     for (struct pl_suggestion *each = advice->scopes; each < advice->scopes + advice->scope_count;
          each++) {
-        bool carries = is_long_running(each) && each->present->role == PL_CONTAINER_APP &&
-                       !each->is_injected && !is_carried;
-        is_carried |= carries;
-        finish_suggestion(each, carries ? burden : (struct burden){ 0 }, pod->peak);
+        if (each->present->kind != PL_SCOPE_LAYER || each->is_injected)
+            continue;
+        each->limit_bytes = pl_max(each->limit_bytes, range->container.min_bytes);
+        raise_request(each, pl_range_least_request(range->container, each->limit_bytes));
+        raise_request(each, pl_range_least_request(pod_ratio, each->limit_bytes));
+    }
+    int64_t short_bytes = range->pod.min_bytes - admitted(advice, range).request_bytes;
+    if (carrier && short_bytes > 0) {
+        carrier->request_bytes += short_bytes;
+        carrier->limit_bytes = pl_max(carrier->limit_bytes, carrier->request_bytes);
+    }
+}
+
+static void check_maximum(struct pl_recommendation *advice, const char *what, int64_t limit_bytes,
+                          int64_t max_bytes)
+{
+    if (max_bytes && limit_bytes > max_bytes)
+        pl_error_set(&advice->refusal, 0,
+                     "a %s needs a limit of %s, and the namespace's LimitRange allows %s", what,
+                     pl_size_format(limit_bytes).text, pl_size_format(max_bytes).text);
+}
+
+/* A limit is never lowered to fit: the evidence would not bear it out. */
+static void check_range(struct pl_recommendation *advice, const struct pl_limit_range *range)
+{
+    struct burden sum = admitted(advice, range);
+
+    *advice->refusal.text = '\0';
+    if (sum.request_bytes < pl_range_least_request(range->pod, sum.limit_bytes) && sum.limit_bytes)
+        pl_error_set(&advice->refusal, 0,
+                     "a pod would request too little for the namespace's LimitRange");
+    check_maximum(advice, "pod", pl_max(sum.limit_bytes, advice->pod.limit_bytes),
+                  range->pod.max_bytes);
+    for (size_t i = 0; i < advice->scope_count; i++)
+        if (advice->scopes[i].present->kind == PL_SCOPE_LAYER && !advice->scopes[i].is_injected)
+            check_maximum(advice, "container", advice->scopes[i].limit_bytes,
+                          range->container.max_bytes);
+}
+
+/* ---- The pod as a whole ---- */
+
+static void sum_up(struct pl_recommendation *advice)
+{
+    struct pl_suggestion *pod = &advice->pod;
+
+    for (const struct pl_suggestion *each = advice->scopes;
+         each < advice->scopes + advice->scope_count; each++) {
         pod->would_evict |= each->would_evict;
         pod->is_below_log_retention |= each->is_below_log_retention;
         if (is_long_running(each) && !each->is_injected) {
@@ -274,5 +394,10 @@ void pl_recommend(const struct pl_history *history, int64_t min_history_ns, cons
         each->is_injected = template && !pl_allowance_find(&scope->allowance, template);
     }
     share_out(ret);
+    raise_into_range(ret, &history->limit_range);
+    sum_up(ret);
+    check_range(ret, &history->limit_range);
+    ret->passes_default = !ret->pod.would_evict && passes_default(ret, &history->limit_range);
+    ret->pod.would_evict |= ret->passes_default;
     ret->verdict = verdict_of(ret);
 }

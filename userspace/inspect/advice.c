@@ -104,6 +104,10 @@ static const char *caveat_of(const struct pl_recommendation *advice)
 {
     if (advice->pod.peak.bound != PL_BOUND_EXACT)
         return advice->pod.peak.bound == PL_BOUND_GROWING ? "still growing" : "cut short";
+    if (*advice->refusal.text && advice->verdict < PL_FINE)
+        return "needs more than its LimitRange allows";
+    if (advice->passes_default)
+        return "under its LimitRange's default";
     if (advice->pod.is_below_log_retention)
         return "limit below log retention";
     return advice->has_enough_evidence || advice->verdict == PL_TOO_LITTLE_EVIDENCE

@@ -124,13 +124,16 @@ struct printer {
     size_t patches;
 };
 
-static void print_patch(struct printer *printer, const struct pl_history *history,
-                        const struct patchable *kind, const pl_json *template)
+static int print_patch(struct printer *printer, const struct pl_history *history,
+                       const struct patchable *kind, const pl_json *template,
+                       struct pl_error *error)
 {
     struct pl_terminal *terminal = printer->terminal;
     struct pl_recommendation advice;
 
     pl_recommend(history, printer->style.min_history_ns, template, &advice);
+    if (*advice.refusal.text)
+        return pl_fail(error, -ERANGE, "%s", advice.refusal.text);
     if (printer->patches++ > 0)
         pl_say_line(terminal, "---");
     print_comment(terminal, history, &advice);
@@ -142,6 +145,7 @@ static void print_patch(struct printer *printer, const struct pl_history *histor
     int indent = print_head(terminal, history, kind);
     for (size_t i = 0; i < PL_COUNT(lists); i++)
         print_list(terminal, &advice, template, lists[i], indent);
+    return 0;
 }
 
 static void print_by_hand(struct pl_terminal *terminal, const struct pl_history *history,
@@ -151,6 +155,8 @@ static void print_by_hand(struct pl_terminal *terminal, const struct pl_history 
     pl_say_line(terminal, "# %s, so set these wherever its pods are defined:", why);
     for (size_t i = 0; i < advice->scope_count; i++)
         print_figures(terminal, &advice->scopes[i], "");
+    if (*advice->refusal.text)
+        pl_say_line(terminal, "# But %s.", advice->refusal.text);
 }
 
 /* A container or disk emptyDir of the template that the new limits would leave no room for. */
@@ -192,7 +198,7 @@ static int print_workload(struct printer *printer, const struct pl_history *hist
     if (r == -ENOENT)
         print_by_hand(printer->terminal, history, advice, "It no longer exists");
     else if (r == 0)
-        print_patch(printer, history, kind, template);
+        r = print_patch(printer, history, kind, template, error);
     return r == -ENOENT ? 0 : r;
 }
 

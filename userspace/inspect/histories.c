@@ -163,6 +163,25 @@ int pl_histories_read(struct pl_kube *kube, const char *namespace,
     return r;
 }
 
+void pl_histories_read_limit_ranges(struct pl_kube *kube, const char *namespace,
+                                    struct pl_histories *histories)
+{
+    PL_AUTO(pl_freep)
+    char *path = namespace ? pl_kube_path("/api/v1/namespaces/%s/limitranges", namespace)
+                           : strdup("/api/v1/limitranges");
+    PL_AUTO(pl_json_freep) pl_json *ranges = NULL;
+    struct pl_error error = { "out of memory" };
+
+    if (histories->count > 0 && (!path || pl_kube_list(kube, path, &ranges, &error) < 0))
+        pl_warn("suggestions take no account of LimitRanges: %s", error.text);
+    PL_JSON_FOREACH (range, ranges) {
+        const char *own = pl_json_string(range, "metadata.namespace");
+        for (size_t i = 0; i < histories->count; i++)
+            if (pl_text_equal(own, histories->items[i]->namespace))
+                pl_limit_range_narrow(&histories->items[i]->limit_range, range);
+    }
+}
+
 void pl_warn_of_no_history(const char *namespace, const struct pl_workload_name *wanted)
 {
     pl_warn("no history of %s/%s%s%s: %s", wanted->kind, wanted->name,

@@ -170,11 +170,17 @@ static void a_deleted_job_of_another_namespace_is_counted(void **state)
     assert_true(stands_alone(*state, "bank", "other", 0, 404));
 }
 
+static void a_failed_look_up_places_nothing_and_is_tried_again(void **state)
+{
+    assert_false(stands_alone(*state, "bank", "other", 0, 401));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_owner_leads_to_its_workload_while_its_pod_is_reported),
         MOCKED(a_deleted_owner_that_went_unlisted_is_not_counted_again),
+        MOCKED(a_failed_look_up_places_nothing_and_is_tried_again),
         MOCKED(a_job_that_still_exists_is_counted),
         MOCKED(a_deleted_job_that_came_later_is_counted),
         MOCKED(a_deleted_job_of_another_namespace_is_counted),

@@ -2,85 +2,8 @@
 
 #include "api/record.h"
 #include "base/text.h"
-#include "history/recommend.h"
+#include "fixture.h"
 #include "support/allocation.h"
-#include "support/quoted_json.h"
-
-#define DAY (24 * PL_HOUR)
-#define KEEP (8 * DAY)
-#define NOW (20000 * DAY)
-#define WEB (&(struct pl_workload){ "apps/v1", "Deployment", "web" })
-#define HISTORY(name)                                                                              \
-    PL_AUTO(pl_history_freep) struct pl_history *name = NULL;                                      \
-    assert_ok(pl_history_new("shop", WEB, &name))
-
-/* A pod with the container "app" and the emptyDir "data". Sizes are in MiB, and a limit of 0 is
- * none. */
-struct pod {
-    int number;
-    int64_t started_ns, layer, logs, data, limit, size_limit;
-    bool ended, completed, growing, cut_short;
-};
-
-static int try_report(struct pl_history *history, struct pod pod, int64_t now_ns)
-{
-    char uid[16];
-    int64_t limit = pod.limit * PL_MIB ?: PL_UNLIMITED;
-    struct pl_summary_scope scopes[] = {
-        { { "app", PL_SCOPE_LAYER, .limit_bytes = limit }, .peak_bytes = pod.layer * PL_MIB },
-        { { "data", PL_SCOPE_EMPTY_DIR, .limit_bytes = pod.size_limit * PL_MIB ?: PL_UNLIMITED },
-          .peak_bytes = pod.data * PL_MIB,
-          .is_growing = pod.growing },
-        { { "app", PL_SCOPE_LOGS, .limit_bytes = PL_UNLIMITED }, .peak_bytes = pod.logs * PL_MIB },
-    };
-    struct pl_summary summary = {
-        .uid = uid,
-        .namespace = "shop",
-        .name = uid,
-        .workload = *WEB,
-        .started_ns = pod.started_ns ?: NOW,
-        .since_ns = pod.started_ns ?: NOW,
-        .ended_ns = pod.ended || pod.completed ? now_ns : 0,
-        .completed = pod.completed,
-        .cut_short = pod.cut_short,
-        .peak_bytes = (pod.layer + pod.logs + pod.data) * PL_MIB,
-        .limit_bytes = limit,
-        .scopes = scopes,
-        .scope_count = pod.logs ? 3 : 2,
-    };
-    snprintf(uid, sizeof(uid), "pod-%d", pod.number);
-    return pl_history_add(history, &summary, &(struct pl_sighting){ now_ns, 50 * PL_MIB, KEEP })
-               ?: pl_history_settle(history, now_ns, KEEP);
-}
-
-#define report(history, now_ns, ...)                                                               \
-    assert_ok(try_report(history, (struct pod){ __VA_ARGS__ }, now_ns))
-
-static int store(const struct pl_history *history, pl_json **ret)
-{
-    struct pl_json_builder json = { 0 };
-    pl_json_open_object(&json, NULL);
-    pl_json_open_object(&json, "metadata");
-    pl_json_add_string(&json, "namespace", "shop");
-    pl_json_add_string(&json, "name", "deployment-web");
-    pl_json_close(&json);
-    pl_json_open_object(&json, "status");
-    pl_history_add_status(&json, history);
-    return pl_json_finish(&json, ret);
-}
-
-static int restart(struct pl_history **history)
-{
-    PL_AUTO(pl_json_freep) pl_json *object = NULL;
-    int r = store(*history, &object);
-    struct pl_history *stored = NULL;
-    r = r ?: pl_history_from_json(object, &stored, NULL);
-    if (!stored)
-        return r;
-    pl_history_free(*history);
-    *history = stored;
-    return 0;
-}
 
 static void names_workloads(void **state)
 {
@@ -201,102 +124,6 @@ static void peaks_age_out(void **state)
     assert_true(pl_history_is_empty(history));
 }
 
-static void follows_the_rule(void **state)
-{
-    static const struct {
-        struct pod pod;
-        enum pl_advice_verdict verdict;
-        int64_t request, limit, size_limit;
-    } cases[] = {
-        { { .layer = 20, .data = 30 }, PL_NO_LIMIT, 52, 120, 40 },
-        { { .layer = 20, .data = 30, .limit = 120 }, PL_FINE, 52, 120, 40 },
-        { { .layer = 20, .data = 30, .limit = 1024 }, PL_TOO_GENEROUS, 52, 120, 40 },
-        { { .layer = 20, .data = 30, .limit = 50 }, PL_FINE, 52, 120, 40 },
-        { { .layer = 20, .data = 30, .limit = 49 }, PL_WOULD_BE_EVICTED, 52, 120, 40 },
-        { { .layer = 20, .data = 30, .size_limit = 29 }, PL_WOULD_BE_EVICTED, 52, 120, 40 },
-        { { .logs = 80, .limit = 200 }, PL_FINE, 80, 144, 16 },
-        { { .data = 32, .limit = 9000, .growing = true }, PL_TOO_LITTLE_EVIDENCE, 32, 144, 64 },
-        { { .data = 31, .size_limit = 32, .cut_short = true }, PL_WOULD_BE_EVICTED, 32, 144, 64 },
-        { { .data = 8, .limit = 512, .cut_short = true }, PL_TOO_LITTLE_EVIDENCE, 8, 512, 16 },
-    };
-    for (size_t i = 0; i < PL_COUNT(cases); i++) {
-        HISTORY(history);
-        struct pl_recommendation advice;
-        assert_ok(try_report(history, cases[i].pod, NOW + PL_HOUR));
-        assert_ok(restart(&history));
-        pl_recommend(history, PL_HOUR, NULL, &advice);
-        assert_int_equal(advice.verdict, cases[i].verdict);
-        assert_int_equal(advice.pod.request_bytes / PL_MIB, cases[i].request);
-        assert_int_equal(advice.pod.limit_bytes / PL_MIB, cases[i].limit);
-        assert_int_equal(advice.scopes[1].limit_bytes / PL_MIB, cases[i].size_limit);
-    }
-}
-
-static void a_refused_call_wanted_at_least_the_limit(void **state)
-{
-    HISTORY(history);
-    PL_AUTO(pl_pod_freep)
-    struct pl_pod *pod = quoted_pod(
-        NULL,
-        "'containers':[{'name':'app'}],'volumes':[{'name':'data','emptyDir':{'sizeLimit':'1Gi'}}]",
-        NULL);
-    PL_AUTO(pl_summary_freep) struct pl_summary *summary = NULL;
-    struct pl_recommendation advice;
-
-    report(history, NOW + PL_HOUR, 1, .data = 100, .limit = 4096, .size_limit = 1024);
-    assert_ok(pl_summary_new(pod, NOW, &summary));
-    pl_summary_hit_limit(
-        summary, &(struct pl_limit){ PL_CAUSE_EMPTY_DIR, .subject = "data", .value = PL_GIB });
-    assert_ok(pl_history_add(history, summary, &(struct pl_sighting){ NOW + PL_HOUR, 0, KEEP }));
-    assert_ok(pl_history_settle(history, NOW + PL_HOUR, KEEP));
-    pl_recommend(history, PL_HOUR, NULL, &advice);
-    assert_int_equal(advice.verdict, PL_WOULD_BE_EVICTED);
-    assert_int_equal(advice.scopes[1].peak.bound, PL_BOUND_CUT_SHORT);
-    assert_int_equal(advice.scopes[1].limit_bytes, 2 * PL_GIB);
-}
-
-static void the_time_between_pods_is_no_evidence(void **state)
-{
-    HISTORY(history);
-    struct pl_recommendation advice;
-    report(history, NOW + PL_SECOND, 1, .limit = 9000, .ended = true);
-    report(history, NOW + DAY + PL_SECOND, 2, NOW + DAY, .limit = 9000, .ended = true);
-    pl_recommend(history, PL_HOUR, NULL, &advice);
-    assert_int_equal(advice.verdict, PL_TOO_LITTLE_EVIDENCE);
-}
-
-/* A CI runner deletes its pods, so they never complete. */
-static void more_short_pods_than_are_listed_are_evidence(void **state)
-{
-    HISTORY(history);
-    struct pl_recommendation advice;
-
-    for (int i = 0; i < 2 * PL_HISTORY_ENDED_PODS; i++) {
-        int64_t started_ns = NOW + i * 2 * PL_MINUTE;
-        report(history, started_ns + 100 * PL_SECOND, i, started_ns, .ended = true);
-        pl_recommend(history, PL_HOUR, NULL, &advice);
-        assert_int_equal(advice.has_enough_evidence, i >= 30);
-    }
-}
-
-static void an_injected_container_is_carried_by_the_first(void **state)
-{
-    HISTORY(history);
-    PL_AUTO(pl_json_freep) pl_json *template = quoted_json("{'containers':[{'name':'own'}]}");
-    struct pl_summary_scope own = { { "own", PL_SCOPE_LAYER, .limit_bytes = PL_UNLIMITED } };
-    struct pl_summary summary = {
-        "pod-1",        "shop",          "pod-1", *WEB, NOW, NOW, .limit_bytes = PL_UNLIMITED,
-        .scopes = &own, .scope_count = 1
-    };
-    struct pl_recommendation advice;
-
-    assert_ok(pl_history_add(history, &summary, &(struct pl_sighting){ NOW, 0, KEEP }));
-    report(history, NOW, 1, .layer = 20, .data = 30);
-    pl_recommend(history, 0, template, &advice);
-    assert_true(advice.scopes[1].is_injected);
-    assert_int_equal(advice.scopes[0].limit_bytes, (72 + 80 + 40) * PL_MIB);
-}
-
 static void a_crowded_nodes_summaries_keep_to_their_share(void **state)
 {
     PL_AUTO(pl_summaries_done) struct pl_summaries node = { 0 };
@@ -323,17 +150,6 @@ static void a_crowded_nodes_summaries_keep_to_their_share(void **state)
     assert_non_null(pl_summaries_find(&recalled, "1999"));
     pl_summaries_prune(&node, NOW + DAY);
     assert_int_equal(node.count, 1000);
-}
-
-static void the_present_limit_is_the_newest_pods(void **state)
-{
-    HISTORY(history);
-    struct pl_recommendation advice;
-    report(history, NOW + PL_MINUTE, 2, NOW + PL_MINUTE, .data = 10, .limit = 300);
-    report(history, NOW + PL_MINUTE, 1, .data = 200, .limit = 100, .ended = true);
-    pl_recommend(history, PL_HOUR, NULL, &advice);
-    assert_int_equal(advice.pod.present->limit_bytes, 300 * PL_MIB);
-    assert_int_equal(advice.verdict, PL_TOO_LITTLE_EVIDENCE);
 }
 
 /* The limit of a workload after a pod of each of two owners, the later having the lower limit. */
@@ -492,13 +308,7 @@ int main(void)
         cmocka_unit_test(counts_each_pod_once_in_a_bounded_size),
         cmocka_unit_test(a_pod_that_falls_silent_and_returns_counts_once),
         cmocka_unit_test(peaks_age_out),
-        cmocka_unit_test(follows_the_rule),
-        cmocka_unit_test(a_refused_call_wanted_at_least_the_limit),
-        cmocka_unit_test(the_time_between_pods_is_no_evidence),
-        cmocka_unit_test(more_short_pods_than_are_listed_are_evidence),
-        cmocka_unit_test(an_injected_container_is_carried_by_the_first),
         cmocka_unit_test(a_crowded_nodes_summaries_keep_to_their_share),
-        cmocka_unit_test(the_present_limit_is_the_newest_pods),
         cmocka_unit_test(jobs_follow_one_another_and_other_owners_run_side_by_side),
         cmocka_unit_test(a_record_keeps_nothing_of_other_namespaces),
         cmocka_unit_test(a_record_keeps_all_that_is_its_pods_own),
