@@ -9,7 +9,7 @@ struct pl_mount {
     const char *root; /* the directory of the filesystem that is mounted */
     const char *point;
     const char *type;
-    const char *options; /* the superblock's */
+    const char *options; /* the superblock's, still escaped: see pl_mount_option() */
 };
 
 struct pl_mounts {

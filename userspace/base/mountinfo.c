@@ -12,6 +12,7 @@
 
 /* The kernel allows 100,000 mounts in a namespace. */
 #define MOUNTINFO_MAX (256 * PL_MIB)
+#define BACKSLASH_IN_OCTAL "134"
 
 PL_DEFINE_CLEANUP(struct libmnt_iter *, mnt_free_iter)
 
@@ -24,6 +25,23 @@ static void hide_root_device(char *text)
         if (pl_text_after(text, " /dev/root "))
             text[1] = '_';
     }
+}
+
+/* libmount undoes the escapes of the superblock's options before they are split, so a comma in a
+ * path would end it. This copy has them escaped twice. They are the last field of a line. */
+static char *protect_options(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    for (const char *at = text; (at = strchr(at, '\\')); at++)
+        size += strlen(BACKSLASH_IN_OCTAL);
+
+    char *copy = calloc(1, size), *out = copy;
+    for (; copy && *text; text++) {
+        *out++ = *text;
+        if (*text == '\\' && text[strcspn(text, " \n")] != ' ')
+            out = stpcpy(out, BACKSLASH_IN_OCTAL);
+    }
+    return copy;
 }
 
 /* A line that is lost for want of memory would read as an unmount. */
@@ -52,10 +70,13 @@ static int list_table(struct pl_mounts *mounts)
     return 0;
 }
 
-static int parse(char *text, struct pl_mounts *ret)
+int pl_mounts_parse(const char *text, struct pl_mounts *ret)
 {
-    hide_root_device(text);
-    PL_AUTO(pl_fclosep) FILE *stream = fmemopen(text, strlen(text), "r");
+    PL_AUTO(pl_freep) char *copy = protect_options(text);
+    if (!copy)
+        return -ENOMEM;
+    hide_root_device(copy);
+    PL_AUTO(pl_fclosep) FILE *stream = fmemopen(copy, strlen(copy), "r");
     PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { .table = mnt_new_table() };
     if (!stream || !mounts.table)
         return -ENOMEM;
@@ -69,17 +90,11 @@ static int parse(char *text, struct pl_mounts *ret)
     return 0;
 }
 
-int pl_mounts_parse(const char *text, struct pl_mounts *ret)
-{
-    PL_AUTO(pl_freep) char *copy = strdup(text);
-    return copy ? parse(copy, ret) : -ENOMEM;
-}
-
 int pl_mounts_read(const char *path, struct pl_mounts *ret)
 {
     PL_AUTO(pl_freep) char *text = NULL;
     int r = pl_file_read(AT_FDCWD, path, MOUNTINFO_MAX, &text, NULL);
-    return r < 0 ? r : parse(text, ret);
+    return r < 0 ? r : pl_mounts_parse(text, ret);
 }
 
 void pl_mounts_done(struct pl_mounts *mounts)
@@ -109,15 +124,17 @@ const struct pl_mount *pl_mounts_holding(const struct pl_mounts *mounts, const c
     return best;
 }
 
+/* libmount's own search heeds quotes, and the kernel does not escape those of a path. */
 int pl_mount_option(const struct pl_mount *mount, const char *name, char **ret)
 {
-    char *value = NULL;
-    size_t size = 0;
-    if (mnt_optstr_get_option(mount->options, name, &value, &size) != 0)
-        return -ENOENT;
-    char *copy = strndup(value ?: "", size);
-    if (!copy)
+    PL_AUTO(pl_freep) char *options = strdup(mount->options ?: "");
+    if (!options)
         return -ENOMEM;
-    *ret = copy;
-    return 0;
+    for (char *rest = options, *value; (value = strsep(&rest, ","));) {
+        if (strcmp(strsep(&value, "="), name) == 0) {
+            *ret = value && *value ? mnt_unmangle(value) : strdup("");
+            return *ret ? 0 : -ENOMEM;
+        }
+    }
+    return -ENOENT;
 }

@@ -208,6 +208,15 @@ static int load_crio(const struct pl_host *host, const char *layer, struct pl_co
     return r == -ENOTDIR ? -ENOENT : r;
 }
 
+/* Overlayfs shows a path as it was given, where a backslash protects the next character. */
+static void drop_backslashes(char *path)
+{
+    char *out = path;
+    do
+        path += *path == '\\';
+    while ((*out++ = *path++));
+}
+
 /* When the options of a deep image would pass a page, CRI-O mounts it from inside ROOT/overlay and
  * names its directories from there. */
 static int overlay_directory(const struct pl_mount *mount, const char *option, char **ret)
@@ -218,6 +227,7 @@ static int overlay_directory(const struct pl_mount *mount, const char *option, c
     int r = pl_mount_option(mount, option, &path);
     if (r < 0)
         return r;
+    drop_backslashes(path);
     if (*path != '/' && !layer)
         return -ENOENT;
     *ret = pl_text_format("%.*s%s", *path == '/' ? 0 : (int)(layer - mount->point), mount->point,

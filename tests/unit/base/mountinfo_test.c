@@ -28,6 +28,20 @@ static void escapes_are_undone_and_cut_lines_left_out(void **state)
     assert_string_equal(flag, "");
 }
 
+static void an_option_ends_only_at_a_bare_comma(void **state)
+{
+    PL_AUTO(pl_mounts_done) struct pl_mounts mounts = { 0 };
+    PL_AUTO(pl_freep) char *upper = NULL, *work = NULL;
+    assert_ok(pl_mounts_parse("2 1 0:41 / /a\\134b rw - overlay a\\040b rw,lowerdir=/\","
+                              "upperdir=/a\\054workdir=b,workdir=/\\134054\"\n",
+                              &mounts));
+    assert_string_equal(mounts.items[0].point, "/a\\b");
+    assert_ok(pl_mount_option(&mounts.items[0], "upperdir", &upper));
+    assert_string_equal(upper, "/a,workdir=b");
+    assert_ok(pl_mount_option(&mounts.items[0], "workdir", &work));
+    assert_string_equal(work, "/\\054\"");
+}
+
 /* As a process that is exiting shows. */
 static void an_empty_table_has_no_mounts(void **state)
 {
@@ -56,6 +70,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(escapes_are_undone_and_cut_lines_left_out),
+        cmocka_unit_test(an_option_ends_only_at_a_bare_comma),
         cmocka_unit_test(an_empty_table_has_no_mounts),
         cmocka_unit_test(the_topmost_mount_holds_a_path),
     };

@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
+#include "base/text.h"
 #include "fixture.h"
 #include "node/cgroup.h"
 #include "support/contents.h"
@@ -142,6 +143,29 @@ static void finds_the_layer_of_a_deep_crio_image(void **state)
     pl_discovery_free(watcher.discovery);
 }
 
+/* mount(8) cannot pass a lone quote. */
+static void finds_a_layer_whose_path_has_separators_in_it(void **state)
+{
+    const struct fixture *fixture = *state;
+    struct watcher watcher = { 0 };
+    start_watching(fixture, &watcher);
+
+    put_crio_bundle(fixture, "1a", "c1", "app", POD_SLICE ":crio:c1");
+    fixture_run(fixture, "mkdir -p " LAYERS "; mount -t tmpfs none " LAYERS "; cd " LAYERS "; "
+                         "mkdir -p 'l\"' 'a,workdir=b' 'c\\054 \"' 1a/merged");
+    PL_AUTO(pl_freep) char *layers = pl_text_format("%s/" LAYERS, fixture->root);
+    PL_AUTO(pl_freep) char *point = pl_text_format("%s/1a/merged", layers);
+    PL_AUTO(pl_freep)
+    char *options = pl_text_format(
+        "lowerdir=%s/l\",upperdir=%s/a\\,workdir=b,workdir=%s/c\\\\054 \"", layers, layers, layers);
+    assert_ok(mount("overlay", point, "overlay", 0, options));
+    await_news(&watcher, "+app");
+    assert_string_equal(pl_text_after(watcher.latest->upperdir, layers) ?: "", "/a,workdir=b");
+    assert_string_equal(pl_text_after(watcher.latest->workdir, layers) ?: "", "/c\\054 \"");
+    fixture_run(fixture, "umount --recursive " LAYERS);
+    pl_discovery_free(watcher.discovery);
+}
+
 static void kills_a_cgroups_whole_tree_and_nothing_else(void **state)
 {
     const struct fixture *fixture = *state;
@@ -195,6 +219,7 @@ int main(void)
         ON_NODE(follows_mounts_and_late_bundles),
         ON_NODE(a_container_ends_with_its_process_though_its_root_stays),
         ON_NODE(finds_the_layer_of_a_deep_crio_image),
+        ON_NODE(finds_a_layer_whose_path_has_separators_in_it),
         ON_NODE(kills_a_cgroups_whole_tree_and_nothing_else),
         ON_NODE(spares_a_process_that_took_over_a_listed_pid),
         ON_NODE(finds_a_container_with_a_huge_environment),

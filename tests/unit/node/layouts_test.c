@@ -17,7 +17,7 @@ static int load(const struct fixture *fixture, const char *point, const char *ty
         .device = 77,
         .point = point,
         .type = type,
-        .options = "rw,lowerdir=/l,upperdir=/my disk/9/fs,workdir=/my disk/9/work",
+        .options = "rw,lowerdir=/l,upperdir=/my\\040disk/9/fs,workdir=/my\\040disk/9/work",
     };
     assert_true(pl_mount_is_container_root(&mount));
     return pl_container_load(&fixture->host, &mount, ret);
