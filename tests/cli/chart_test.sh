@@ -4,11 +4,15 @@
 PATH=$(tests/lab/kubernetes-path helm kubectl) || skip_file "no helm"
 readonly CHART=deploy/helm/plimsoll
 
-# object KIND NAME HELM_OPTION...: one rendered object, as JSON.
+# rendered HELM_OPTION...: every object, as JSON.
+rendered() {
+    helm template plimsoll "$CHART" --namespace plimsoll "$@" |
+        KUBECONFIG=/dev/null kubectl annotate --local -f - -o json rendered=true
+}
+
+# object KIND NAME HELM_OPTION...
 object() {
-    helm template plimsoll "$CHART" --namespace plimsoll "${@:3}" |
-        KUBECONFIG=/dev/null kubectl annotate --local -f - -o json rendered=true |
-        jq --arg kind "$1" --arg name "$2" 'select(.kind == $kind and .metadata.name == $name)'
+    rendered "${@:3}" | jq --arg kind "$1" --arg name "$2" 'select(.kind == $kind and .metadata.name == $name)'
 }
 
 agent_container() {
@@ -118,6 +122,18 @@ test_a_digest_pins_every_container() {
         "image: \"localhost/plimsoll:v1@$digest\""
 }
 
+# A Job cannot be changed, and one whose pod gets a service mesh's sidecar never ends.
+test_jobs_take_pod_metadata_and_a_new_name_with_each_change() {
+    jobs_of() {
+        rendered --set extender.enabled=true,taint.enabled=true,podLabels.a=b,podAnnotations.c=d "$@" |
+            jq -s 'map(select(.kind == "Job"))'
+    }
+    assert_json "$(jobs_of)" 'map(.spec.template.metadata | .labels.a + .annotations.c) == ["bd", "bd"]'
+    # shellcheck disable=SC2016
+    assert_json "$(jobs_of)" --argjson next "$(jobs_of --set image.tag=next)" \
+        '. + $next | map(.metadata.name) | unique | length == 4'
+}
+
 test_minimal_keeps_what_is_queried_before_ones_own_rules() {
     local rules
     rules=$(object ServiceMonitor plimsoll --set serviceMonitor.enabled=true,serviceMonitor.minimal=true \
@@ -131,7 +147,8 @@ test_minimal_keeps_what_is_queried_before_ones_own_rules() {
 }
 
 run_cases test_chart_renders_the_same_twice test_a_digest_pins_every_container \
-    test_minimal_keeps_what_is_queried_before_ones_own_rules test_the_crds_can_be_joined
+    test_minimal_keeps_what_is_queried_before_ones_own_rules test_the_crds_can_be_joined \
+    test_jobs_take_pod_metadata_and_a_new_name_with_each_change
 run_cases test_chart_lints_with_each_file_of_values test_chart_names_this_release \
     test_schema_names_a_mistyped_value test_scheduler_needs_an_image \
     test_raised_requests_follow_the_clusters_api \

@@ -38,15 +38,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $metadata.na
 subjects:
   - {kind: ServiceAccount, name: {{ $metadata.name }}, namespace: {{ .Release.Namespace }}}
 ---
-{{- /* A Job cannot be changed, so for `kubectl apply` its name follows what it holds. */}}
-{{- $pod := include "plimsoll.certificatesPod" . }}
-apiVersion: batch/v1
-kind: Job
-metadata:
-  {{- merge (dict "name" (printf "%s-%.8s" $metadata.name (sha256sum $pod))) $metadata | toYaml | nindent 2 }}
-spec:
-  template:
-    {{- $pod | nindent 4 }}
+{{ include "plimsoll.job" (list . $metadata .Values.extender (list "certificates")) }}
 {{- else if dig "metadata" "annotations" "meta.helm.sh/release-name" "" $secret | eq .Release.Name }}
 {{- /* Helm would delete a Secret of its own that the chart left out. */}}
 apiVersion: v1
@@ -58,27 +50,4 @@ metadata:
     {{- include "plimsoll.labels" "extender" | nindent 4 }}
 {{ pick $secret "type" "data" | toYaml }}
 {{- end }}
-{{- end }}
-
-{{- define "plimsoll.certificatesPod" -}}
-metadata:
-  labels:
-    {{- merge (include "plimsoll.labels" "certificates" | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 4 }}
-  {{- with .Values.podAnnotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
-spec:
-  serviceAccountName: plimsoll-certificates
-  restartPolicy: OnFailure
-  {{- /* The quota that admits a critical pod comes later, with the release. */}}
-  {{- include "plimsoll.tolerantPlacement" (omit .Values.extender "priorityClassName") | nindent 2 }}
-  {{- include "plimsoll.unprivilegedPod" . | nindent 2 }}
-  containers:
-    - name: certificates
-      {{- include "plimsoll.image" . | nindent 6 }}
-      args: [certificates]
-      resources:
-        {{- toYaml .Values.extender.resources | nindent 8 }}
-      {{- include "plimsoll.unprivilegedContainer" . | nindent 6 }}
 {{- end }}

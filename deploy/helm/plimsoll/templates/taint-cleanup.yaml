@@ -37,24 +37,5 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $meta
 subjects:
   - {kind: ServiceAccount, name: {{ $metadata.name }}, namespace: {{ .Release.Namespace }}}
 ---
-apiVersion: batch/v1
-kind: Job
-metadata:
-  namespace: {{ .Release.Namespace }}
-  {{- toYaml $metadata | nindent 2 }}
-spec:
-  template:
-    spec:
-      serviceAccountName: {{ $metadata.name }}
-      restartPolicy: OnFailure
-      {{- /* The quota that admits a critical pod may have gone with the release. */}}
-      {{- include "plimsoll.tolerantPlacement" (omit .Values.controller "priorityClassName") | nindent 6 }}
-      {{- include "plimsoll.unprivilegedPod" . | nindent 6 }}
-      containers:
-        - name: lift
-          {{- include "plimsoll.image" . | nindent 10 }}
-          args: [controller, --lift-taints]
-          resources:
-            {{- toYaml .Values.controller.resources | nindent 12 }}
-          {{- include "plimsoll.unprivilegedContainer" . | nindent 10 }}
+{{ include "plimsoll.job" (list . $metadata .Values.controller (list "controller" "--lift-taints")) }}
 {{- end }}
