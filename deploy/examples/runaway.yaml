@@ -9,7 +9,7 @@ spec:
   containers:
     - name: main
       image: busybox:1.37
-      command: [sh, -c, "sleep 3; exec dd if=/dev/zero of=/scratch/dump bs=1M count=4096"]
+      command: [sh, -c, "sleep 10; exec dd if=/dev/zero of=/scratch/dump bs=1M count=4096"]
       volumeMounts: [{name: scratch, mountPath: /scratch}]
   volumes:
     - {name: scratch, emptyDir: {sizeLimit: 100Mi}}

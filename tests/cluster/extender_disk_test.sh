@@ -42,14 +42,26 @@ age_pod() {
         --patch "$(jq -n '.status.startTime = (now - 600 | todate)')"
 }
 
+# wait_for_peak UID JQ_TEST
+wait_for_peak() {
+    wait_for_field "nodestoragereport/$NODE" "any(.status.emptyDirPeaks[]?; .uid == \"$1\" and $2)" true
+}
+
+# An earlier case's pods are charged until they are gone.
+wait_for_an_empty_node() {
+    wait_for_field pods 'all(.items[]; .metadata.namespace == "plimsoll")' true --all-namespaces
+}
+
 test_an_idle_size_limit_does_not_close_the_node() {
     local anywhere='del(.spec.nodeSelector)' uid
+    wait_for_an_empty_node
     submit idle default-scheduler "$anywhere"' | scratch("20Gi")
         | main.volumeMounts = [{name: "scratch", mountPath: "/s"}]
-        | main.command[2] = "dd if=/dev/zero of=/s/file bs=1M count=64; sleep 1; rm /s/file; sleep 3600"'
+        | main.command[2] = "dd if=/dev/zero of=/s/file bs=1M count=64; sleep 3600"'
     uid=$(field pod/idle .metadata.uid)
-    wait_for_field "nodestoragereport/$NODE" \
-        "any(.status.emptyDirPeaks[]?; .uid == \"$uid\" and .peakBytes >= 64 * $MiB and .usedBytes < $MiB)" true
+    wait_for_peak "$uid" ".usedBytes >= 64 * $MiB"
+    rm "/var/lib/kubelet/pods/$uid/volumes/kubernetes.io~empty-dir/scratch/file"
+    wait_for_peak "$uid" ".peakBytes >= 64 * $MiB and .usedBytes < $MiB"
     assert_between "$(headroom)" "$GiB" $((8 * GiB))
     submit tiny plimsoll "$anywhere"' | main.resources.requests["ephemeral-storage"] = "1Mi"'
     wait_for_node_of tiny "$NODE"
@@ -70,6 +82,7 @@ headroom_for_fit() {
 test_a_workload_is_charged_for_what_an_earlier_pod_wrote() {
     local member='del(.spec.nodeSelector) | scratch("2Gi") | .metadata.labels["plimsoll.dev/workload"] = "batch"
         | main.volumeMounts = [{name: "scratch", mountPath: "/s"}]' free
+    wait_for_an_empty_node
     submit first default-scheduler "$member"' | main.command[2] = "fallocate -l 1G /s/file; sleep 3600"'
     wait_for_field workloadstoragehistories "any(.items[]; .status.peakBytes >= $GiB)" true
     kubectl delete pod first

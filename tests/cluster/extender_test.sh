@@ -101,6 +101,7 @@ test_a_slot_that_only_the_report_knows_blocks_the_last_volume() {
     for name in first last control; do
         create_volume "$name" "{\"csi\": {\"driver\": \"disks.test\", \"volumeHandle\": \"$name\"}}"
     done
+    wait_for_verdict slots 'claim("first") | claim("last")' true
     publish_report slots 50 ".status.csiDrivers = [$driver + {volumes: [{handle: \"stray\"}]}]"
     wait_for_verdict slots 'claim("first") | claim("last")' false
 
@@ -123,6 +124,7 @@ test_a_failed_attach_closes_the_node_until_a_detach() {
     for name in held refused next; do
         create_volume "$name" "{\"csi\": {\"driver\": \"crowded.test\", \"volumeHandle\": \"$name\"}}"
     done
+    wait_for_verdict crowded 'claim("next")' true
     create_attachment held crowded crowded.test '{attached: true}'
     create_attachment refused crowded crowded.test \
         '{attachError: {time: (now - 200 | todate), message: "rpc error: code = ResourceExhausted desc = full"}}'
@@ -240,10 +242,9 @@ test_a_restart_forgets_neither_bound_nor_waiting_pods() {
     publish_report restart 12
     wait_for_node_of waiting restart
 
-    local metrics
-    metrics=$(curl --silent --fail "$EXTENDER_STATUS/metrics")
-    assert_contains "$metrics" 'plimsoll_extender_binds_total{outcome="bound"}'
-    assert_matches "$metrics" 'plimsoll_extender_wakes_total [1-9]'
+    has_counted() { curl --silent --fail "$EXTENDER_STATUS/metrics" | grep "^plimsoll_extender_$1 [1-9]"; }
+    wait_until has_counted 'binds_total{outcome="bound"}'
+    wait_until has_counted wakes_total
 }
 
 install_report_type

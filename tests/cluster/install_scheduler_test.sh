@@ -47,6 +47,12 @@ bound_count() {
     field pods '[.items[].spec.nodeName | values] | length'
 }
 
+# It holds ten pods. Its allocatable holds none, in case an extender hears of the report late.
+create_reported_node() {
+    create_node "$1" '.status.capacity["ephemeral-storage"] = "1Gi"'
+    publish_report "$1" 31
+}
+
 # submit_some FIRST LAST
 submit_some() {
     waiting_pod_json pod plimsoll "scratch(\"3Gi\") | range($1; $2 + 1) as \$i | .metadata.name += \"-\(\$i)\"" |
@@ -55,12 +61,10 @@ submit_some() {
 
 test_a_standby_finishes_a_burst_and_overfills_no_node() {
     local leader killed_at before
-    create_node left
-    create_node right
+    create_reported_node left
+    create_reported_node right
     defer kubectl delete nodes left right
     defer remove_pods --all
-    publish_report left 31
-    publish_report right 31
     wait_for_field pdb/plimsoll-extender .status.disruptionsAllowed 1 --namespace plimsoll
     leader=$(leading_pod)
 
@@ -77,10 +81,9 @@ test_a_standby_finishes_a_burst_and_overfills_no_node() {
 
 test_a_hung_extender_is_replaced() {
     local leader frozen_at
-    create_node roomy
+    create_reported_node roomy
     defer kubectl delete node roomy
     defer remove_pods --all
-    publish_report roomy 31
     wait_for_field pdb/plimsoll-extender .status.disruptionsAllowed 1 --namespace plimsoll
     leader=$(leading_pod)
 

@@ -114,9 +114,10 @@ freeze_container() {
 # crash_pod NAME: one of Plimsoll's, as when its node dies. Its processes stop where they are,
 # and nothing gives a Lease back.
 crash_pod() {
-    local id
-    for id in $(field "pod/$1" '.status | .containerStatuses[], .initContainerStatuses[]? | .containerID' \
-        --namespace plimsoll); do
+    local id containers='(.status | .containerStatuses[], .initContainerStatuses[]?)'
+    # A process can take a Lease before the kubelet has reported its container.
+    wait_for_field "pod/$1" "all($containers; .state.running)" true --namespace plimsoll
+    for id in $(field "pod/$1" "$containers.containerID" --namespace plimsoll); do
         freeze_container "$id"
     done
     kubectl delete pod --namespace plimsoll "$1" --force --grace-period 0

@@ -19,6 +19,10 @@ wait_for_taint() {
     wait_until prints "$2" is_tainted "$1"
 }
 
+controller_pods() {
+    field pods '.items[].metadata.name' --namespace plimsoll --selector app.kubernetes.io/component=controller
+}
+
 # bytes_above_margin PERCENT: what must be written for the real disk to have that margin.
 bytes_above_margin() {
     field "nsr/$NODE" ".status.filesystems[0] | $(($(stat -f -c '%a * %S' /var)))
@@ -69,11 +73,11 @@ test_the_controller_may_change_only_its_own_taint() {
     kubectl create clusterrole node-getter --verb get --resource nodes
     kubectl create clusterrolebinding node-getter --clusterrole node-getter --user "${as[1]}"
     defer kubectl delete clusterrole,clusterrolebinding node-getter
+    is_denied() { [[ $(patch_node "$1" 2>&1) == *'nothing of a node but its own NoSchedule taint'* ]]; }
     wait_until patch_node ".spec.taints = [{key: \"$TAINT\", effect: \"NoSchedule\"}]"
     for change in '.spec.unschedulable = true' '.spec.taints = [{key: "other", effect: "NoSchedule"}]' \
         '.metadata.labels.a = "b"' ".spec.taints = [{key: \"$TAINT\", effect: \"NoExecute\"}]"; do
-        capture patch_node "$change"
-        assert_contains "$stderr" 'nothing of a node but its own NoSchedule taint'
+        wait_until is_denied "$change"
     done
 }
 
@@ -98,7 +102,6 @@ test_an_agent_may_only_lift_the_taint_of_its_own_node() {
 }
 
 test_a_filled_disk_takes_no_pods_until_it_is_freed() {
-    wait_until bytes_above_margin 0
     defer rm -f "$FILLER"
     fallocate --length "$(bytes_above_margin 1)" "$FILLER"
     wait_for_taint "$NODE" true
@@ -131,19 +134,19 @@ test_a_disk_full_of_unused_images_is_left_alone() {
 
 # Its replicas die where they stand, and no node takes their replacements.
 test_the_agent_lifts_the_taint_of_a_dead_controller() {
-    local pod
+    local pod renewed
     defer rm -f "$FILLER"
     fallocate --length "$(bytes_above_margin 1)" "$FILLER"
     wait_for_taint "$NODE" true
     kubectl taint node "$NODE" kept:NoSchedule
     defer kubectl taint node "$NODE" kept-
-    for pod in $(field pods '.items[].metadata.name' --namespace plimsoll \
-        --selector app.kubernetes.io/component=controller); do
+    for pod in $(controller_pods); do
         crash_pod "$pod"
     done
-    holds_for 20 prints true is_tainted "$NODE"
     wait_for_field "node/$NODE" '[.spec.taints[].key]' '["kept"]'
-    wait_for_field events 'any(.items[]; .message | contains("no controller"))' true --namespace default
+    renewed=$(field lease/plimsoll-controller .spec.renewTime --namespace plimsoll)
+    assert test "$EPOCHSECONDS" -ge "$(date --date "$renewed 45 seconds" +%s)"
+    wait_for_field events 'any(.items[].message | values; contains("no controller"))' true --namespace default
 }
 
 fill_spare_node() {
@@ -165,7 +168,8 @@ test_no_failure_or_removal_leaves_a_taint() {
 
     fill_spare_node
     kubectl scale "${CONTROLLER[@]}" --replicas 0
-    wait_for_taint spare false
+    wait_until prints '' controller_pods
+    assert_equal "$(is_tainted spare)" false
 
     # With no controller left to lift them, the chart's Job must.
     kubectl taint node spare "$TAINT:NoSchedule"
@@ -185,6 +189,7 @@ test_no_failure_or_removal_leaves_a_taint() {
 NAMESPACE=none create_node spare
 kubectl taint node spare made-up:NoSchedule >/dev/null
 lab install --set taint.enabled=true --set raiseRequests.enabled=true
+wait_for_field "nsr/$NODE" '.status.filesystems[0].evictionThreshold.source' kubelet
 
 run_side_by_side test_requests_are_raised_in_namespaces_that_ask test_the_controller_may_change_only_its_own_taint \
     test_an_agent_may_only_lift_the_taint_of_its_own_node

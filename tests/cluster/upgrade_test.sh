@@ -80,7 +80,7 @@ check_that_the_new_release_works() {
     create_pod small 'sleep 1000' '.spec.schedulerName = "plimsoll"'
     wait_for_field pod/small .spec.nodeName "$NODE"
     assert_contains "$(field "pod/$(agent_pod)" .spec.containers[0].args --namespace plimsoll)" --slack=4Mi
-    kubectl exec holder -- touch /scratch/go || true # The eviction may cut this short.
+    touch "/var/lib/kubelet/pods/$(field pod/holder .metadata.uid)/volumes/kubernetes.io~empty-dir/scratch/go"
     wait_until has_record_of holder
     wait_for_phase holder Failed
     assert_equal "$(field pod/churner .status.phase)" Running
