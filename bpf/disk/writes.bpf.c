@@ -4,7 +4,8 @@
  * - A clean file becomes dirty. That is once for a new file, and then once for each writeback.
  * - A task has dirtied a few more megabytes. That finds the files which never get clean.
  * - A task allocates without the page cache. XFS then dirties no inode, and another task may have
- *   dirtied ext4's. */
+ *   dirtied ext4's.
+ * - A page fault changes a file's timestamp, which is at most once a tick. */
 #include "../syscall.h"
 
 #include <bpf/bpf_tracing.h>
@@ -15,6 +16,7 @@
 #define ALLOWANCE 64
 #define ALLOWANCE_SLOTS 128
 #define PID_LEVELS 8
+#define EXT4_MB_DELALLOC_RESERVED 0x400
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -41,9 +43,15 @@ struct kiocb___of_file {
     struct file *ki_filp;
 };
 
+struct ext4_allocation_request___of_inode {
+    struct inode *inode;
+    unsigned int flags;
+};
+
 #pragma clang attribute pop
 
 struct pl_write_settings settings;
+__u64 lost_events;
 
 struct allowance {
     __u32 round;
@@ -98,7 +106,8 @@ enum event_class {
     EVENT_DIRTIED,
     EVENT_REPEATED,
     EVENT_ELSEWHERE, /* on a device that is not watched */
-    EVENT_CLASSES = 4,
+    EVENT_FAULTED,
+    EVENT_CLASSES,
 };
 
 /* How many events this one stands for, or 0 to drop it. The odds fall as a cgroup's events add up,
@@ -162,8 +171,10 @@ static __always_inline __u32 pid_for_reader(void)
 static __noinline int announce(struct inode *inode, __u32 weight, bool paced)
 {
     struct pl_write_event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
-    if (!event)
+    if (!event) {
+        __sync_fetch_and_add(&lost_events, 1);
         return 0;
+    }
 
     __u64 size = (__u64)BPF_CORE_READ(inode, i_size);
     /* An empty file's blocks are those that this very call has allocated. */
@@ -221,11 +232,35 @@ int BPF_PROG(paced)
     return 0;
 }
 
-/* Where a module defines a tracepoint, the verifier takes its pointers to be possibly NULL. */
-SEC("tp_btf/ext4_fallocate_enter")
-int BPF_PROG(ext4_allocating, struct inode *inode)
+static __always_inline int announce_if_faulting(struct inode *inode)
 {
-    return inode ? announce_again(inode) : 0;
+    return is_in_fault() && is_watched(inode, false) && !inode_is_dying(inode, false) &&
+                   draw(EVENT_FAULTED)
+               ? announce(inode, 1, false)
+               : 0;
+}
+
+/* A delayed allocation is for what anyone may have written. Where a module defines a tracepoint,
+ * the verifier takes its pointers to be possibly NULL. */
+SEC("tp_btf/ext4_request_blocks")
+int BPF_PROG(ext4_allocating, struct ext4_allocation_request___of_inode *request)
+{
+    if (!request || BPF_CORE_READ(request, flags) & EXT4_MB_DELALLOC_RESERVED)
+        return 0;
+    struct inode *inode = BPF_CORE_READ(request, inode);
+    return inode_is_locked_by_current(inode, false) ? announce_again(inode) : 0;
+}
+
+SEC("tp_btf/ext4_mark_inode_dirty")
+int BPF_PROG(ext4_touched, struct inode *inode)
+{
+    return inode ? announce_if_faulting(inode) : 0;
+}
+
+SEC("tp_btf/xfs_update_time")
+int BPF_PROG(xfs_touched, struct xfs_inode *ip)
+{
+    return ip ? announce_if_faulting(&ip->i_vnode) : 0;
 }
 
 SEC("tp_btf/xfs_file_direct_write")

@@ -105,7 +105,8 @@ struct pl_view {
     struct pl_view_grower *growers; /* disk by disk, the fastest first */
     size_t grower_count;
     const char *growers_problem; /* why growth outside pods' own scopes is not named, or NULL */
-    const char *images_problem;  /* why images and finished pods are not measured, or NULL */
+    int64_t grower_events_lost_total;
+    const char *images_problem; /* why images and finished pods are not measured, or NULL */
 };
 
 void pl_view_done(struct pl_view *view);

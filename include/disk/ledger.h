@@ -48,6 +48,7 @@ struct pl_followed_file {
     int64_t grown_bytes; /* since it was first seen, with the files that it stands for */
     int64_t weight;
     bool unlinked;
+    bool is_a_pods_own;    /* then it has no path, and only its speculative bytes count */
     int64_t vouched_bytes; /* further growth that its writer's events can account for */
     int64_t shared_until_ns;
     int64_t written_ns;

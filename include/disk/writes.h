@@ -52,6 +52,8 @@ void pl_writes_watch(struct pl_writes *writes, const dev_t *devices, size_t coun
 /* Passes on what was seen since the last call. Call it about once a second. */
 void pl_writes_collect(struct pl_writes *writes, void (*take)(const struct pl_write *, void *),
                        void *context);
+/* How many events have found the ring full. */
+int64_t pl_writes_lost(const struct pl_writes *writes);
 
 /* Who a process stands for, by its cgroup. */
 struct pl_write_author pl_write_author_of(const struct pl_cgroup_names *cgroup,

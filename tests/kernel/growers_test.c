@@ -7,6 +7,7 @@
 #include "disk/ledger.h"
 #include "kernel/files.h"
 #include "kernel/site.h"
+#include "writes.skel.h"
 
 #define WRITER "writer"
 #define FILE_BYTES (32 * PL_MIB)
@@ -56,6 +57,8 @@ static void plan(const struct pl_write *write, void *context)
     /* Whatever cgroup the tests run in. */
     reading->write.writer.kind = PL_GROWER_PROCESS;
     snprintf(reading->write.writer.name, PL_CGROUP_NAME_BYTES, "%s", write->writer.process.name);
+    if (write->paced)
+        pl_ledger_note_pacing(&watch->ledger, watch->site.device, &reading->write.writer);
 }
 
 static struct pl_grower *after_a_round(struct watch *watch, const char *name)
@@ -84,13 +87,18 @@ static void write_buffered(const char *name)
     make_file(name, FILE_BYTES);
 }
 
-static void write_directly(const char *name)
+static void add_directly(int fd, int64_t offset)
 {
     PL_AUTO(pl_freep) char *block = aligned_alloc(PL_MIB, PL_MIB);
-    PL_AUTO(pl_closep) int fd = open(name, O_CREAT | O_WRONLY | O_DIRECT, 0644);
     memset(block, 1, PL_MIB);
     for (int64_t done = 0; done < FILE_BYTES; done += PL_MIB)
-        assert_int_equal(write(fd, block, PL_MIB), PL_MIB);
+        assert_int_equal(pwrite(fd, block, PL_MIB, offset + done), PL_MIB);
+}
+
+static void write_directly(const char *name)
+{
+    PL_AUTO(pl_closep) int fd = open(name, O_CREAT | O_WRONLY | O_DIRECT, 0644);
+    add_directly(fd, 0);
 }
 
 static void allocate(const char *name)
@@ -171,6 +179,111 @@ static void a_mapping_is_followed_once_it_is_dirty(void **state)
     munmap(memory, FILE_BYTES);
 }
 
+/* Relief needs that. One event vouches for 64 MiB, so each of these writes twice as much. */
+static void assert_is_sure_of_a_long_run(struct watch *watch, void (*add)(int fd, int64_t offset),
+                                         int fd)
+{
+    const int64_t steps = 4;
+    prctl(PR_SET_NAME, WRITER);
+    for (int64_t step = 0; step < steps; step++) {
+        add(fd, step * FILE_BYTES);
+        after_a_round(watch, WRITER);
+    }
+    const struct pl_grower *grower = after_a_round(watch, WRITER);
+    assert_non_null(grower);
+    assert_in_range(grower->alone.total_bytes, (steps - 1) * FILE_BYTES - 4 * PL_MIB,
+                    steps * FILE_BYTES + PL_MIB);
+}
+
+static void add_through_a_mapping(int fd, int64_t offset)
+{
+    char *memory = mmap(NULL, FILE_BYTES, PROT_WRITE, MAP_SHARED, fd, offset);
+    assert_ptr_not_equal(memory, MAP_FAILED);
+    memset(memory, 1, FILE_BYTES);
+    munmap(memory, FILE_BYTES);
+}
+
+static void a_writer_through_a_mapping_is_sure(void **state)
+{
+    int fd = hold(open_file("mapped"));
+    assert_ok(ftruncate(fd, 4 * FILE_BYTES) | syncfs(fd));
+    WATCH(watch, *state);
+    assert_is_sure_of_a_long_run(&watch, add_through_a_mapping, fd);
+}
+
+static void a_direct_writer_is_sure_though_the_file_was_dirty(void **state)
+{
+    append(hold(open_file("direct")), 1);
+    WATCH(watch, *state);
+    assert_is_sure_of_a_long_run(&watch, add_directly, hold(open("direct", O_WRONLY | O_DIRECT)));
+}
+
+static bool knows_what_lies_past_the_end(struct watch *watch, int fd)
+{
+    struct stat status;
+    const struct pl_grower *grower = after_a_round(watch, WRITER);
+    assert_ok(fstat(fd, &status));
+    return llabs(status.st_blocks * 512 - status.st_size -
+                 (grower ? grower->speculative_bytes : 0)) < PL_MIB;
+}
+
+/* Or the disk would seem to fill in leaps. */
+static void speculation_is_known_in_a_pods_own_file_too(void **state)
+{
+    WATCH(watch, *state);
+    prctl(PR_SET_NAME, WRITER);
+    int fd = hold(open_file("../pods/volume"));
+
+    for (int64_t written = 0; written < 2 * FILE_BYTES; written += 3 * PL_MIB) {
+        append(fd, 3 * PL_MIB);
+        AWAIT((struct site *)*state, knows_what_lies_past_the_end(&watch, fd));
+    }
+    assert_int_equal(grown_by(&watch, WRITER), 0);
+}
+
+/* ext4 allocates a file's blocks when it takes another's name. */
+static void renaming_is_not_writing(void **state)
+{
+    make_file("file", 1);
+    WATCH(watch, *state);
+
+    prctl(PR_SET_NAME, WRITER);
+    make_file("temporary", FILE_BYTES);
+    prctl(PR_SET_NAME, "mover");
+    assert_ok(rename("temporary", "file"));
+    assert_null(after_a_round(&watch, "mover"));
+}
+
+/* The maker has dirtied the inode, and is busy elsewhere. */
+static void a_files_maker_is_not_blamed_for_what_another_maps(void **state)
+{
+    WATCH(watch, *state);
+    int fd = hold(open_file("mapped"));
+
+    prctl(PR_SET_NAME, "maker");
+    append(fd, 1);
+    assert_ok(ftruncate(fd, FILE_BYTES));
+    after_a_round(&watch, "maker");
+    usleep(20000); /* a tick of the timestamps' clock */
+    prctl(PR_SET_NAME, WRITER);
+    add_through_a_mapping(fd, 0);
+    assert_in_range(grown_by(&watch, WRITER), FILE_BYTES - 4 * PL_MIB, FILE_BYTES + PL_MIB);
+    assert_in_range(grown_by(&watch, "maker"), 0, 4 * PL_MIB);
+}
+
+static void events_that_find_the_ring_full_are_counted(void **state)
+{
+    WATCH(watch, *state);
+    int fd = hold(open_file("file"));
+
+    /* Each round renews the allowance, and the largest ring holds 32,768 events. */
+    for (int64_t block = 0; block < 40000 && pl_writes_lost(watch.writes) == 0; block++) {
+        watch.writes->probes->bss->settings.round++;
+        assert_ok(fallocate(fd, 0, block * 4096, 4096));
+    }
+    assert_true(pl_writes_lost(watch.writes) > 0);
+}
+
 static void a_deleted_file_counts_until_it_is_closed(void **state)
 {
     WATCH(watch, *state);
@@ -229,6 +342,12 @@ int main(void)
         TEST_ON_BOTH(a_file_that_was_dirty_before_the_probes_came_is_found),
         TEST_ON_BOTH(an_allocation_goes_to_its_caller_and_not_to_who_made_the_file_dirty),
         TEST_ON_BOTH(a_mapping_is_followed_once_it_is_dirty),
+        TEST_ON_BOTH(a_writer_through_a_mapping_is_sure),
+        TEST_ON_BOTH(a_direct_writer_is_sure_though_the_file_was_dirty),
+        TEST_ON_BOTH(speculation_is_known_in_a_pods_own_file_too),
+        TEST_ON_BOTH(renaming_is_not_writing),
+        TEST_ON_BOTH(a_files_maker_is_not_blamed_for_what_another_maps),
+        TEST_ON_BOTH(events_that_find_the_ring_full_are_counted),
         TEST_ON_BOTH(a_deleted_file_counts_until_it_is_closed),
         TEST_ON_BOTH(readers_overwrites_and_pods_own_files_add_nothing),
         TEST_ON_BOTH(a_flood_of_small_files_is_sampled),

@@ -287,6 +287,7 @@ int pl_disk_add_to_view(const struct pl_disk_monitor *monitor, struct pl_view *v
         }
     }
     view->images_problem = *monitor->images_problem.text ? monitor->images_problem.text : NULL;
+    view->grower_events_lost_total = monitor->writes ? pl_writes_lost(monitor->writes) : 0;
     view->growers_problem = monitor->writes ? NULL : "the probes are not loaded";
     for (size_t i = 0; i < monitor->disk_count; i++)
         if (monitor->disks[i].site_error)

@@ -248,14 +248,19 @@ static int64_t stood_for(const struct pl_followed_file *file, int64_t bytes)
     return bytes + (file->weight - 1) * pl_min(bytes, SMALL_FILE_BYTES);
 }
 
+static void note_speculation(struct pl_followed_file *file, int64_t bytes)
+{
+    file->grower->speculative_bytes += bytes - file->speculative_bytes;
+    file->speculative_bytes = bytes;
+}
+
 static void resize(struct pl_ledger *ledger, struct pl_followed_file *file,
                    const struct pl_file_reading *reading, int64_t now_ns)
 {
     struct pl_grower *grower = file->grower;
     int64_t change = stood_for(file, reading->bytes) - stood_for(file, file->bytes);
 
-    grower->speculative_bytes += reading->speculative_bytes - file->speculative_bytes;
-    file->speculative_bytes = reading->speculative_bytes;
+    note_speculation(file, reading->speculative_bytes);
     file->bytes = reading->bytes;
     if (change == 0)
         return;
@@ -278,10 +283,43 @@ void pl_ledger_note_pacing(struct pl_ledger *ledger, dev_t device,
         grower->dirtied_bytes = pl_min(grower->dirtied_bytes + PACED_BYTES, MOST_DIRTIED_BYTES);
 }
 
+/* The meter counts such a file, but not what XFS holds past its end. That would make the disk seem
+ * to grow in leaps, and to stand still between them. */
+static void post_pods_own(struct pl_ledger *ledger, struct pl_followed_file *file,
+                          const struct pl_file_reading *reading, int64_t now_ns)
+{
+    const struct pl_write *write = &reading->write;
+    if (!file && write->weight && reading->speculative_bytes > 0) {
+        struct pl_grower *grower = ensure_grower(ledger, write->file.device, write->writer.kind,
+                                                 write->writer.name, now_ns);
+        file = grower ? follow(ledger, grower, reading) : NULL;
+    }
+    if (!file)
+        return;
+
+    file->is_a_pods_own = true;
+    file->read_ns = now_ns;
+    note_speculation(file, reading->speculative_bytes);
+    if (write->weight || file->bytes != reading->bytes) {
+        file->bytes = reading->bytes;
+        file->written_ns = now_ns;
+        move_to_back(ledger, file);
+    }
+}
+
 void pl_ledger_post(struct pl_ledger *ledger, struct pl_file_reading *reading, int64_t now_ns)
 {
     struct pl_followed_file *file = find_file(ledger, reading->write.file);
+    bool is_a_pods_own =
+        reading->state == PL_FILE_OF_A_POD ||
+        (reading->state == PL_FILE_PRESENT && !reading->path && file && file->is_a_pods_own);
 
+    if (file && file->is_a_pods_own != is_a_pods_own)
+        drop_file(ledger, PL_MOVE(file));
+    if (is_a_pods_own) {
+        post_pods_own(ledger, file, reading, now_ns);
+        return;
+    }
     if (reading->state == PL_FILE_PRESENT && reading->write.weight)
         file = note_write(ledger, reading, now_ns);
     if (!file)

@@ -153,7 +153,7 @@ static struct held *held_by(struct pl_disk_monitor *monitor, const struct pl_tra
 
 /* What a pod's end frees is not posted: it may still be asked who filled the disk. */
 static void post_pod(struct pl_disk_monitor *monitor, const struct pl_tracked_pod *pod,
-                     int64_t speculative_bytes[static PL_MAX_DISKS], int64_t now_ns)
+                     int64_t now_ns)
 {
     int64_t bytes[PL_MAX_DISKS] = { 0 };
 
@@ -165,8 +165,6 @@ static void post_pod(struct pl_disk_monitor *monitor, const struct pl_tracked_po
                 continue;
             bytes[i] += usage.bytes;
             monitor->disks[i].pods_unlinked_bytes += usage.unlinked_bytes;
-            if (usage.state == PL_SCOPE_EXACT)
-                speculative_bytes[i] += usage.possible_bytes - usage.bytes;
         }
     }
 
@@ -211,8 +209,9 @@ const char *pl_path_on_disk(const struct pl_node_view *view, unsigned roles)
 
 /* The report's own figures are of another moment than the growers'. */
 static void sample_disk(struct pl_disk_monitor *monitor, struct pl_monitored_disk *disk,
-                        int64_t speculative_bytes, int64_t now_ns)
+                        int64_t now_ns)
 {
+    int64_t speculative_bytes = 0;
     struct statvfs status;
     if (statvfs(pl_path_on_disk(monitor->tracker->view, disk->roles), &status) < 0) {
         disk->bytes = disk->inodes = (struct pl_trend){ 0 };
@@ -298,19 +297,17 @@ static void warn_if_due(struct pl_disk_monitor *monitor, size_t index,
 static void end_round(struct pl_disk_monitor *monitor, const struct pl_report *report,
                       int64_t now_ns)
 {
-    int64_t speculative_bytes[PL_MAX_DISKS] = { 0 };
-
     for (size_t i = 0; i < monitor->disk_count; i++)
         monitor->disks[i].pods_unlinked_bytes = 0;
     for (const struct pl_tracked_pod *pod = monitor->tracker->pods; pod; pod = pod->hh.next) {
         if (pod->usage)
-            post_pod(monitor, pod, speculative_bytes, now_ns);
+            post_pod(monitor, pod, now_ns);
         name_grower(monitor, pod->object);
     }
     pl_table_visit(&monitor->pods, forget_if_gone, monitor);
     pl_ledger_sample(&monitor->ledger, now_ns);
     for (size_t i = 0; i < monitor->disk_count; i++) {
-        sample_disk(monitor, &monitor->disks[i], speculative_bytes[i], now_ns);
+        sample_disk(monitor, &monitor->disks[i], now_ns);
         warn_if_due(monitor, i, &report->filesystems[i], now_ns);
     }
 }

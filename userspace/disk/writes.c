@@ -88,6 +88,8 @@ static int load(struct pl_writes *writes, bool with_ext4, bool with_xfs)
     if (!writes->probes)
         return -errno;
     bpf_program__set_autoload(writes->probes->progs.ext4_allocating, with_ext4);
+    bpf_program__set_autoload(writes->probes->progs.ext4_touched, with_ext4);
+    bpf_program__set_autoload(writes->probes->progs.xfs_touched, with_xfs);
     bpf_program__set_autoload(writes->probes->progs.xfs_writing_directly, with_xfs);
     bpf_program__set_autoload(writes->probes->progs.xfs_allocating, with_xfs);
     bpf_map__set_max_entries(writes->probes->maps.events, ring_bytes());
@@ -142,4 +144,9 @@ void pl_writes_collect(struct pl_writes *writes, void (*take)(const struct pl_wr
     writes->context = context;
     ring_buffer__consume(writes->events);
     writes->probes->bss->settings.round++;
+}
+
+int64_t pl_writes_lost(const struct pl_writes *writes)
+{
+    return (int64_t)writes->probes->bss->lost_events;
 }

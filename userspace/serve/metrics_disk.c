@@ -58,6 +58,10 @@ void pl_metrics_write_disks(struct pl_prometheus *text, const struct pl_view *vi
                          "minutes; up to ten for each filesystem.");
     for (size_t i = 0; i < view->grower_count; i++)
         write_grower(text, view, i);
+    pl_prometheus_single(text, "grower_events_lost_total",
+                         "Signs of writing that came faster than the agent read them; the growers' "
+                         "figures may then be too low.",
+                         view->grower_events_lost_total);
     pl_prometheus_single(text, "kubelet_evictions_total",
                          "Pods that the kubelet itself evicted over disk.",
                          view->counters.kubelet_evictions_total);

@@ -93,6 +93,32 @@ static void a_writer_whose_events_name_its_log_is_still_sure(void **state)
                      60 * PL_MIB);
 }
 
+static void a_pods_own_file_counts_only_for_its_speculation(void **state)
+{
+    LEDGER(ledger);
+    const struct pl_followed_file *listed;
+    struct pl_file_reading own = {
+        .write = { .file = { 1, 1 }, .writer = { PL_GROWER_POD, "pod" }, .weight = 1 },
+        .state = PL_FILE_OF_A_POD,
+        .bytes = 5,
+        .speculative_bytes = 3,
+        .path = "/pods/secret",
+    };
+    struct pl_file_reading nameless = {
+        .write.file = { 1, 1 }, .state = PL_FILE_PRESENT, .bytes = 9, .speculative_bytes = 7
+    };
+
+    pl_ledger_post(&ledger, &own, PL_SECOND);
+    assert_int_equal(grower(&ledger, "pod")->speculative_bytes, 3);
+    pl_ledger_post(&ledger, &nameless, 2 * PL_SECOND);
+    assert_int_equal(grower(&ledger, "pod")->speculative_bytes, 7);
+    assert_int_equal(pl_ledger_files(&ledger, grower(&ledger, "pod"), &listed, 1), 0);
+    nameless.state = PL_FILE_GONE;
+    pl_ledger_post(&ledger, &nameless, 3 * PL_SECOND);
+    assert_int_equal(grower(&ledger, "pod")->speculative_bytes, 0);
+    assert_int_equal(grower(&ledger, "pod")->outside.total_bytes, 0);
+}
+
 static void growth_is_forgotten_after_ten_minutes(void **state)
 {
     LEDGER(ledger);
@@ -183,6 +209,7 @@ int main(void)
         cmocka_unit_test(nobody_is_sure_of_a_file_that_two_write),
         cmocka_unit_test(a_files_maker_is_not_sure_of_what_others_add_unseen),
         cmocka_unit_test(a_writer_whose_events_name_its_log_is_still_sure),
+        cmocka_unit_test(a_pods_own_file_counts_only_for_its_speculation),
         cmocka_unit_test(growth_is_forgotten_after_ten_minutes),
         cmocka_unit_test(memory_is_bounded_and_the_largest_stay),
         cmocka_unit_test(the_directory_is_the_deepest_that_holds_most),
