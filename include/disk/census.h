@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "images/store.h"
 #include "meter/deleted_open.h"
+#include "node/host.h"
 
 /* A finished pod's layer or logs. */
 struct pl_leftover {
@@ -23,6 +24,7 @@ struct pl_finished_pod {
 };
 
 struct pl_census_question {
+    struct pl_host host;
     char *layers;       /* as for images/runtimes.h, or NULL */
     char *kubelet_root; /* as this process opens it */
     int64_t image_minimum_age_ns;

@@ -46,6 +46,19 @@ const struct pl_candidate *pl_relief_choose(const struct pl_pressure *pressure,
  * last second, so a burst that is over hurries nothing. Nor does a pod within its request. */
 bool pl_relief_is_urgent(const struct pl_pressure *pressure, const struct pl_candidate *pod);
 
+/* What the kubelet could free by deleting images. Zeroed, it is nothing. */
+struct pl_reclaimable {
+    int64_t latest;
+    int64_t before_fall;
+    int64_t counted_until_ns;
+};
+
+/* Call it each second. */
+void pl_reclaimable_follow(struct pl_reclaimable *state, int64_t amount, int64_t now_ns);
+/* A runtime drops an image from its books before it removes the files. So this is the present
+ * amount or, for some seconds after a fall, what it was before. */
+int64_t pl_reclaimable_at_most(const struct pl_reclaimable *state, int64_t amount);
+
 /* ---- Choose one pod, wait, evict it, wait for its space, and start over ---- */
 
 enum pl_relief_phase {

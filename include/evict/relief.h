@@ -17,6 +17,7 @@ struct pl_relief {
     size_t filesystem; /* this and the cause say what the choice or the wait is for */
     enum pl_cause cause;
     char *chosen_uid;
+    struct pl_reclaimable image_bytes, image_inodes;
 };
 
 void pl_relief_done(struct pl_relief *relief);

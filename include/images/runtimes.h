@@ -6,11 +6,13 @@
 
 #include "base/error.h"
 #include "images/store.h"
+#include "node/host.h"
 
 struct pl_runtime {
     /* It changes whenever the store may have. */
     int64_t (*version)(const char *layers);
-    int (*read)(const char *layers, struct pl_image_store *store, struct pl_error *error);
+    int (*read)(const struct pl_host *host, const char *layers, struct pl_image_store *store,
+                struct pl_error *error);
 };
 
 extern const struct pl_runtime pl_containerd, pl_crio;

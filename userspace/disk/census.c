@@ -107,7 +107,7 @@ static bool refresh_store(struct pl_census *census)
     int r = -EAGAIN;
     for (int attempt = 0; r == -EAGAIN && attempt < READ_ATTEMPTS; attempt++) {
         pl_image_store_done(&store);
-        r = runtime->read(layers, &store, &error);
+        r = runtime->read(&census->question.host, layers, &store, &error);
     }
     if (r < 0)
         pl_image_store_done(&store);

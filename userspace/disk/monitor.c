@@ -320,6 +320,7 @@ static int ask_census(struct pl_disk_monitor *monitor, int64_t now_ns)
     int64_t news_ns = pl_max(monitor->looked_at_ns, monitor->ledger.large_deletion_ns);
     PL_AUTO(pl_census_question_done)
     struct pl_census_question question = {
+        .host = view->layout.host,
         .image_minimum_age_ns = pl_kubelet_image_minimum_age_ns(&monitor->kubelet->config),
         .is_awaited = news_ns && now_ns - news_ns < ATTENTION_NS,
     };

@@ -11,6 +11,8 @@
 #define STOPPING_NS (8 * PL_SECOND)
 /* Even in haste, a pod must qualify at two further looks. */
 #define SHORTEST_VALIDATION_NS (1500 * PL_MILLISECOND)
+/* By then an image's removal has begun to free space, so the disk no longer grows. */
+#define REMOVAL_NS (10 * PL_SECOND)
 
 static int64_t margin(const struct pl_pressure *pressure)
 {
@@ -109,6 +111,22 @@ bool pl_relief_is_urgent(const struct pl_pressure *pressure, const struct pl_can
     return pod->used > pod->request && pace > 0 &&
            (__int128)pace * STOPPING_NS / PL_SECOND >=
                (__int128)pressure->available - pressure->threshold;
+}
+
+void pl_reclaimable_follow(struct pl_reclaimable *state, int64_t amount, int64_t now_ns)
+{
+    if (now_ns >= state->counted_until_ns)
+        state->before_fall = 0;
+    if (amount < state->latest) {
+        state->before_fall = state->latest;
+        state->counted_until_ns = now_ns + REMOVAL_NS;
+    }
+    state->latest = amount;
+}
+
+int64_t pl_reclaimable_at_most(const struct pl_reclaimable *state, int64_t amount)
+{
+    return pl_max(amount, pl_max(state->latest, state->before_fall));
 }
 
 static struct pl_relief_step go(struct pl_relief_state state, enum pl_relief_phase phase,

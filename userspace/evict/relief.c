@@ -17,9 +17,27 @@ static const struct pl_report_filesystem *disk_of(const struct pl_relief *relief
 }
 
 /* While the images are not known, any of the rest may be images that the kubelet will delete. */
-static int64_t free_at_most(const struct pl_report_filesystem *disk)
+static int64_t free_at_most(const struct pl_relief *relief, const struct pl_report_filesystem *disk,
+                            bool inodes)
 {
-    return pl_report_free_bytes(disk) + (disk->knows_images ? 0 : disk->split_bytes[PL_PART_REST]);
+    if (!(disk->roles & PL_ROLE_IMAGEFS))
+        return inodes ? disk->inodes_free : disk->available_bytes;
+    if (inodes)
+        return disk->inodes_free +
+               pl_reclaimable_at_most(&relief->image_inodes, disk->unused_image_inodes);
+    return disk->available_bytes + (disk->knows_images ? 0 : disk->split_bytes[PL_PART_REST]) +
+           pl_reclaimable_at_most(&relief->image_bytes, disk->split_bytes[PL_PART_UNUSED_IMAGES]);
+}
+
+static void follow_images(struct pl_relief *relief, int64_t now_ns)
+{
+    const struct pl_report *report = pl_reporter_current(relief->reporter);
+    const struct pl_report_filesystem *disk =
+        report ? pl_report_filesystem(report, PL_ROLE_IMAGEFS) : NULL;
+    if (!disk)
+        return;
+    pl_reclaimable_follow(&relief->image_bytes, disk->split_bytes[PL_PART_UNUSED_IMAGES], now_ns);
+    pl_reclaimable_follow(&relief->image_inodes, disk->unused_image_inodes, now_ns);
 }
 
 static struct pl_pressure pressure_of(const struct pl_relief *relief)
@@ -33,7 +51,7 @@ static struct pl_pressure pressure_of(const struct pl_relief *relief)
     const struct pl_trend *trend = inodes ? &monitored->inodes : &monitored->bytes;
     return (struct pl_pressure){
         .capacity = inodes ? disk->inodes : disk->capacity_bytes,
-        .available = inodes ? pl_report_free_inodes(disk) : free_at_most(disk),
+        .available = free_at_most(relief, disk, inodes),
         .threshold = pl_max(0, inodes ? disk->threshold_inodes : disk->threshold_bytes),
         .growth_per_second = pl_trend_rate(trend),
         .horizon_ns = relief->options->horizon_ns,
@@ -193,6 +211,7 @@ void pl_relief_tick(struct pl_relief *relief, struct pl_tracker *tracker, int64_
     if (!relief->options->enabled)
         return;
 
+    follow_images(relief, now_ns);
     if (relief->state.phase == PL_RELIEF_WATCHING)
         choice = search(relief, tracker);
     else if (relief->chosen_uid)

@@ -212,13 +212,15 @@ static int open_database(const char *layers, const char *name, struct pl_bolt *b
     return r < 0 ? pl_fail(error, r, "containerd's %s: %m", strrchr(name, '/') + 1) : 0;
 }
 
-static int read_store(const char *layers, struct pl_image_store *store, struct pl_error *error)
+static int read_store(const struct pl_host *host, const char *layers, struct pl_image_store *store,
+                      struct pl_error *error)
 {
     struct reader reader = { .store = store, .layers = layers };
     const char *snapshotter = strstr(layers, SNAPSHOTTER_PREFIX) + strlen(SNAPSHOTTER_PREFIX);
     snprintf(reader.snapshotter, sizeof(reader.snapshotter), "%.*s", (int)strcspn(snapshotter, "/"),
              snapshotter);
 
+    (void)host;
     int r = open_database(layers, METADATA, &reader.metadata, error);
     if (r < 0)
         return r;

@@ -9,10 +9,17 @@
 #include "base/json.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "images/crio_pins.h"
 #include "images/runtimes.h"
 
 #define LARGEST_LIST_BYTES (32 * PL_MIB)
 #define LARGEST_LAYER_BYTES (INT64_C(1) << 44)
+
+struct reader {
+    struct pl_image_store *store;
+    const char *layers;
+    const struct pl_crio_pins *pins;
+};
 
 static struct pl_store_object *layer_at(struct pl_image_store *store, const pl_json *item,
                                         const char *key)
@@ -28,10 +35,10 @@ static struct pl_store_object *image_at(struct pl_image_store *store, const pl_j
 }
 
 /* The size is that of the layer's archive, which is near what its files take. */
-static void read_layer(struct pl_image_store *store, const char *layers, const pl_json *item)
+static void read_layer(const struct reader *reader, const pl_json *item)
 {
+    struct pl_image_store *store = reader->store;
     struct pl_store_object *layer = layer_at(store, item, "id");
-    (void)layers;
     if (!layer)
         return;
     layer->is_layer = true;
@@ -40,19 +47,24 @@ static void read_layer(struct pl_image_store *store, const char *layers, const p
 }
 
 /* An image's own `created` is when it was built. Its directory tells when it was pulled. */
-static void read_image(struct pl_image_store *store, const char *layers, const pl_json *item)
+static void read_image(const struct reader *reader, const pl_json *item)
 {
+    struct pl_image_store *store = reader->store;
     struct pl_store_object *image = image_at(store, item, "id");
     char directory[NAME_MAX];
 
     snprintf(directory, sizeof(directory), "../overlay-images/%s",
              pl_json_string_or(item, "id", ""));
     pl_store_refer(store, image, layer_at(store, item, "layer"));
-    pl_store_add_image(store, image, pl_changed_ns(layers, directory) ?: INT64_MAX);
+    pl_store_add_image(store, image, pl_changed_ns(reader->layers, directory) ?: INT64_MAX);
+    PL_JSON_FOREACH (name, pl_json_at(item, "names"))
+        if (pl_crio_pins_match(reader->pins, pl_json_string_or(name, "", "")))
+            pl_store_add_root(image);
 }
 
-static void read_container(struct pl_image_store *store, const char *layers, const pl_json *item)
+static void read_container(const struct reader *reader, const pl_json *item)
 {
+    struct pl_image_store *store = reader->store;
     const char *text = pl_json_string_or(item, "metadata", "");
     PL_AUTO(pl_json_freep) pl_json *metadata = NULL;
 
@@ -65,12 +77,12 @@ static void read_container(struct pl_image_store *store, const char *layers, con
                uid) == 2)
         pl_store_add_container(
             store, pl_json_string_or(item, "id", ""), uid, name,
-            pl_text_format("%s/%s/diff", layers, pl_json_string_or(item, "layer", "")));
+            pl_text_format("%s/%s/diff", reader->layers, pl_json_string_or(item, "layer", "")));
 }
 
 static const struct list {
     const char *path;
-    void (*read)(struct pl_image_store *store, const char *layers, const pl_json *item);
+    void (*read)(const struct reader *reader, const pl_json *item);
     bool is_optional;
 } lists[] = {
     { "../overlay-layers/layers.json", read_layer, false },
@@ -79,9 +91,9 @@ static const struct list {
     { "../overlay-containers/volatile-containers.json", read_container, true },
 };
 
-static int read_list(struct pl_image_store *store, const char *layers, const struct list *list)
+static int read_list(const struct reader *reader, const struct list *list)
 {
-    PL_AUTO(pl_freep) char *path = pl_text_format("%s/%s", layers, list->path);
+    PL_AUTO(pl_freep) char *path = pl_text_format("%s/%s", reader->layers, list->path);
     PL_AUTO(pl_freep) char *text = NULL;
     PL_AUTO(pl_json_freep) pl_json *items = NULL;
     size_t size;
@@ -89,8 +101,8 @@ static int read_list(struct pl_image_store *store, const char *layers, const str
     int r = path ? pl_file_read(AT_FDCWD, path, LARGEST_LIST_BYTES, &text, &size) : -ENOMEM;
     r = r ?: pl_json_parse(text, size, &items, NULL);
     PL_JSON_FOREACH (item, items)
-        list->read(store, layers, item);
-    return r == -ENOENT && list->is_optional ? 0 : r ?: store->error;
+        list->read(reader, item);
+    return r == -ENOENT && list->is_optional ? 0 : r ?: reader->store->error;
 }
 
 static int64_t version(const char *layers)
@@ -101,10 +113,17 @@ static int64_t version(const char *layers)
     return latest_ns;
 }
 
-static int read_store(const char *layers, struct pl_image_store *store, struct pl_error *error)
+static int read_store(const struct pl_host *host, const char *layers, struct pl_image_store *store,
+                      struct pl_error *error)
 {
+    PL_AUTO(pl_crio_pins_done) struct pl_crio_pins pins = { 0 };
+    const struct reader reader = { store, layers, &pins };
+
+    int r = pl_crio_pins_read(host, &pins);
+    if (r < 0)
+        return pl_fail(error, r, "CRI-O's configuration in /etc/crio: %m");
     for (size_t i = 0; i < PL_COUNT(lists); i++) {
-        int r = read_list(store, layers, &lists[i]);
+        r = read_list(&reader, &lists[i]);
         if (r < 0)
             return pl_fail(error, r, "CRI-O's %s: %m", strrchr(lists[i].path, '/') + 1);
     }

@@ -249,6 +249,18 @@ static void no_pod_goes_in_place_of_a_faster_process(void **state)
     assert_null(pl_relief_choose(&pressure, pods, PL_COUNT(pods), NULL));
 }
 
+static void a_deleted_image_counts_while_its_files_go(void **state)
+{
+    struct pl_reclaimable images = { 0 };
+
+    pl_reclaimable_follow(&images, 900, PL_MINUTE);
+    assert_int_equal(pl_reclaimable_at_most(&images, 0), 900);
+    for (int64_t second = 1; second <= 12; second++) {
+        pl_reclaimable_follow(&images, 100, PL_MINUTE + second * PL_SECOND);
+        assert_int_equal(pl_reclaimable_at_most(&images, 100), second <= 10 ? 900 : 100);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,6 +275,7 @@ int main(void)
         cmocka_unit_test(only_a_pod_that_is_still_writing_past_its_request_is_urgent),
         cmocka_unit_test(urgency_cuts_the_wait_short_but_not_out),
         cmocka_unit_test(no_pod_goes_in_place_of_a_faster_process),
+        cmocka_unit_test(a_deleted_image_counts_while_its_files_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,7 +45,7 @@ static int read_store(const char *root, const char *layers, struct pl_image_stor
     char path[512];
     snprintf(path, sizeof(path), "%s/%s", root, layers);
     assert_non_null(pl_runtime_of(path));
-    return pl_runtime_of(path)->read(path, store, NULL);
+    return pl_runtime_of(path)->read(&(struct pl_host){ .root = root }, path, store, NULL);
 }
 
 static void end_containers(void *object, void *unused)
@@ -129,6 +129,47 @@ static void crios_lists_give_the_same_graph(void **state)
     assert_true(pl_text_ends_with(store.containers[0].layer, "/overlay/top/diff"));
 }
 
+static void crios_pinned_images_are_not_unused(void **state)
+{
+    static const struct {
+        const char *file, *text;
+        int64_t unused_bytes;
+    } cases[] = {
+        { "crio.conf", "[crio.image]\n# pinned_images = [\"quay.io/a/one:1\"]\n", 11 },
+        { "crio.conf", "[crio.image]\npinned_images = []\nother = [\"one\"]\n", 11 },
+        { "crio.conf", "[crio.image]\npinned_images=[\"\", \"quay.io/a/one:1\"]", 10 },
+        { "crio.conf.d/50-pins",
+          "\xef\xbb\xbf[crio.image]\r\n  pinned_images = [ # [sic]\r\n"
+          "  # 'one',\r\n  'quay.io/b/*',\r\n]\r\n",
+          1 },
+        { "crio.conf.d/more/pins.conf", "crio.image.\"pinned_images\" = [\"*ONE*\", \"*two*\"]",
+          0 },
+        { "crio.conf", "pinned_images = [\"*\"]", 0 },
+        { "crio.conf", "pinned_images = [\"two", 1 },
+    };
+    run(*state, "cd $R; mkdir -p overlay overlay-layers overlay-containers overlay-images/1 "
+                "overlay-images/2 etc/crio/crio.conf.d/more;"
+                "echo '[{\"id\":\"a\",\"diff-size\":1},{\"id\":\"b\",\"diff-size\":10}]' "
+                ">overlay-layers/layers.json;"
+                "echo '[{\"id\":\"1\",\"layer\":\"a\",\"names\":[\"x\",\"quay.io/a/one:1\"]},"
+                "{\"id\":\"2\",\"layer\":\"b\",\"names\":[\"quay.io/b/two:2\"]}]' "
+                ">overlay-images/images.json;"
+                "printf %s '[{\"metadata\":\"{\\\"name\\\":\\\"k8s_a_b_c_d_0\\\"}\"}]' "
+                ">overlay-containers/containers.json");
+
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        STORE(store);
+        PL_AUTO(pl_freep)
+        char *path = pl_text_format("%s/etc/crio/%s", (char *)*state, cases[i].file);
+        PL_AUTO(pl_closep) int fd = open(path, O_CREAT | O_WRONLY, 0644);
+        assert_true(dprintf(fd, "%s", cases[i].text) > 0);
+        assert_ok(read_store(*state, "overlay", &store));
+        assert_int_equal(pl_image_store_usage(&store, &any_age).unused_bytes,
+                         cases[i].unused_bytes);
+        assert_ok(unlink(path));
+    }
+}
+
 #define WITH_STORE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void)
@@ -138,6 +179,7 @@ int main(void)
         WITH_STORE(a_damaged_database_does_no_harm),
         WITH_STORE(a_commit_during_a_reading_spoils_it),
         WITH_STORE(crios_lists_give_the_same_graph),
+        WITH_STORE(crios_pinned_images_are_not_unused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
