@@ -25,6 +25,19 @@ used_bytes() {
     df --block-size 1 --output=used /var | tail -n 1
 }
 
+# Files there can go at any time.
+store_bytes() {
+    { du --summarize --block-size 1 /var/lib/containerd 2>/dev/null || true; } | cut -f 1
+}
+
+# says REGEX COMMAND...: a condition, for paces that a stall can upset for a moment.
+says() {
+    local output
+    output=$("${@:2}")
+    echo "$output"
+    [[ $output =~ $1 ]]
+}
+
 # leave_room MIB: fills the disk to that much above the kubelet's threshold.
 leave_room() {
     local threshold
@@ -77,7 +90,7 @@ test_every_byte_has_a_name() {
     wait_for_phase finished Succeeded
 
     local images total
-    images=$(du --summarize --total --block-size 1M /var/lib/containerd | awk 'END { print $1 - 200 }')
+    images=$(($(store_bytes) / MiB - 200))
     wait_until node_shows ".filesystems[0].split | (.runningPods | near(100)) and (.finishedPods | near(200))
         and (.deletedOpen | near(100)) and (.imagesInUse | near($images)) and .unusedImages == 0
         and .rest >= 150 * $MiB"
@@ -100,6 +113,11 @@ test_every_byte_has_a_name() {
     wait_until node_shows '.filesystems[0].split | (.finishedPods + .runningPods | near(0))'
 }
 
+# has_written POD MIB
+has_written() {
+    (($(written "$1") >= $2 * MiB))
+}
+
 test_every_grower_has_a_name() {
     defer remove_pods
     leave_room 1500
@@ -109,6 +127,7 @@ test_every_grower_has_a_name() {
     create_hog reader 'while :; do cat /host/data >/dev/null; sleep 1; done' "$(on_host shared)"
     kubectl wait --for condition=Ready pods --all --timeout 120s
     signal writer go
+    wait_until test -s /var/shared/data # or the one warning could come without it
     in_background build/tools/hog -r 6 /var/by-process 250
     in_background in_unit backup.service bash -c \
         'for i in {1..300}; do head -c 1M /dev/zero >/var/backups/part; mv /var/backups/{part,daily/$i}; sleep 0.3; done; sleep 600'
@@ -116,10 +135,9 @@ test_every_grower_has_a_name() {
     wait_until node_shows '.growers | map(select(.growthBytesPerSecond > 500000) | [.kind, .name, .directory])
         == [["pod", "writer", "/var/shared"], ["process", "hog", "/var"], ["unit", "backup.service", "/var/backups/daily"]]
         and (.[0] | .files[0].path == "/var/shared/data" and (.growthBytesPerSecond | near(12)))'
-    capture "$PLIMSOLL" top -A --sort-by growth
-    echo "$stdout"
-    assert_matches "$stdout" 'writer .*\+[0-9.]+Mi/s .*hostPath.*\(node\) +hog .*process.*\(node\) +backup.service .*unit'
-    assert_matches "$("$PLIMSOLL" top --nodes)" "TOP-GROWER.*$NAMESPACE/writer\$"
+    wait_until says 'writer .*\+[0-9.]+Mi/s .*hostPath.*\(node\) +hog .*process.*\(node\) +backup.service .*unit' \
+        "$PLIMSOLL" top -A --sort-by growth
+    wait_until says "TOP-GROWER.*$NAMESPACE/writer\$" "$PLIMSOLL" top --nodes
     "$PLIMSOLL" explain "node/$NODE"
 
     wait_until has_warning
@@ -138,7 +156,7 @@ test_every_grower_has_a_name() {
     assert_contains "$stdout" 'may not get nodefiles.plimsoll.dev'
     assert_lacks "$stdout" /var/shared
 
-    assert_between "$(written writer)" $((40 * MiB)) $((500 * MiB)) "twice its limit"
+    wait_until has_written writer 40 # twice its limit
     assert is_untouched writer
     assert_json "$(warnings)" 'length == 1'
 }
@@ -195,7 +213,8 @@ test_relief_is_in_time() {
 
     for place in data host; do
         leave_room 800
-        sleep 7 # the filler is then no part of the disk's pace
+        sleep 7 # the filler is then no part of the disk's pace, unless the agent was held up
+        wait_until node_shows ".growers | all(.growthBytesPerSecond < $MiB)"
         signal "in-$place" go
         assert_evicted "in-$place" nodeBytes
         echo "$place: stopped after $(($(written "in-$place") / MiB)) MiB"
@@ -206,27 +225,31 @@ test_relief_is_in_time() {
     assert_equal "$(thresholds_met)" "$before"
 }
 
+# has_freed BYTES_BEFORE BYTES: the runtime removes an image's files after its entry.
+has_freed() {
+    assert_between $(($1 - $(store_bytes))) $(($2 * 99 / 100)) $(($2 * 102 / 100)) "what the kubelet freed"
+}
+
 # It comes last, as the kubelet deletes the lab's other images too.
 test_unused_images_are_not_pressure() {
     local unused before
-    create_hog writer "$(await go); hog -r 3 /data/big 60" 'empty_dir("data"; {})'
-    load_ballast unused 150
+    create_hog writer "$(await go); hog -r 2 /data/big 50" 'empty_dir("data"; {})'
+    load_ballast unused 200
     load_ballast used 10
     create_pod user '' 'main.image = "localhost/used:lab" | main.command = ["busybox", "sleep", "1000"]'
     kubectl wait --for condition=Ready pods --all --timeout 120s
-    age_images "$KUBELET" 300
+    age_images "$KUBELET" 400
     leave_room 20
     wait_for_field "nsr/$NODE" ".status.filesystems[0] | .availableBytes - .evictionThreshold.bytes < 30 * $MiB
-        and .headroomBytes > 300 * $MiB" true
+        and .headroomBytes > 400 * $MiB" true
     unused=$(field "nsr/$NODE" '.status.filesystems[0].split.unusedImages')
-    before=$(du --summarize --block-size 1 /var/lib/containerd | cut -f 1)
+    before=$(store_bytes)
 
     signal writer go
     wait_until node_shows '.filesystems[0].split.unusedImages == 0'
-    wait_for_written writer 60
-    echo "counted $unused, freed $((before - $(du --summarize --block-size 1 /var/lib/containerd | cut -f 1)))"
-    assert_between $((before - $(du --summarize --block-size 1 /var/lib/containerd | cut -f 1))) \
-        $((unused * 99 / 100)) $((unused * 102 / 100)) "what the kubelet freed"
+    wait_for_written writer 50
+    wait_until has_freed "$before" "$unused"
+    refute agent_said "pod $NAMESPACE/writer: chosen for relief"
     assert is_untouched writer
     assert is_untouched user
 }

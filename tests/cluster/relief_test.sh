@@ -36,11 +36,12 @@ test_only_the_pod_that_fills_the_disk_goes() {
 }
 
 test_nobody_goes_when_the_node_itself_is_writing() {
-    create_hog writer 'hog -r 1 /data/big 3000' "$DATA"
-    build/tools/hog -r 15 /var/lib/outside-any-pod 400 &
+    create_hog writer "$(await go); hog -r 1 /data/big 3000" "$DATA"
+    wait_for_phase writer Running
+    build/tools/hog -r 15 /var/lib/outside-any-pod 600 &
     defer rm /var/lib/outside-any-pod
     defer kill -KILL $!
-    wait_for_phase writer Running
+    signal writer go
     holds_for 12 is_untouched writer
     refute agent_said "pod $NAMESPACE/writer: $CHOSEN"
 }
