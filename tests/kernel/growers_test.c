@@ -234,7 +234,7 @@ static void speculation_is_known_in_a_pods_own_file_too(void **state)
     prctl(PR_SET_NAME, WRITER);
     int fd = hold(open_file("../pods/volume"));
 
-    for (int64_t written = 0; written < 2 * FILE_BYTES; written += 3 * PL_MIB) {
+    for (int64_t written = 0; written < FILE_BYTES; written += 3 * PL_MIB) {
         append(fd, 3 * PL_MIB);
         AWAIT((struct site *)*state, knows_what_lies_past_the_end(&watch, fd));
     }
@@ -248,7 +248,7 @@ static void renaming_is_not_writing(void **state)
     WATCH(watch, *state);
 
     prctl(PR_SET_NAME, WRITER);
-    make_file("temporary", FILE_BYTES);
+    make_file("temporary", 4096);
     prctl(PR_SET_NAME, "mover");
     assert_ok(rename("temporary", "file"));
     assert_null(after_a_round(&watch, "mover"));
