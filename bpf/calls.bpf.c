@@ -3,6 +3,14 @@
 
 #define FOR_EACH_ITEM(i) for (__u32 i = 0; i < PL_BATCH_MAX && i < globals.batch.count; i++)
 
+/* Ask before the reading. A write that ends during it would otherwise leave its tail unseen. */
+static __always_inline bool is_being_written(__u64 inode)
+{
+    bool is_locked = inode_is_locked((struct inode *)inode, false);
+    order_loads();
+    return is_locked;
+}
+
 __noinline int visit_one(__u32 index)
 {
     struct facts facts = { 0 };
@@ -18,10 +26,10 @@ __noinline int visit_one(__u32 index)
 
     __s64 change = -pl_charge_bytes(entry->charge);
     note_address(entry, facts.address);
+    bool was_locked = is_being_written(facts.address);
     measure(entry, &reading);
     change += pl_charge_bytes(entry->charge);
-    if (reading.flags & (READING_UNLINKED | READING_UNSETTLED) ||
-        inode_is_locked((struct inode *)facts.address, false))
+    if (reading.flags & (READING_UNLINKED | READING_UNSETTLED) || was_locked)
         queue_for_settler(entry, &facts.key);
     globals.batch.ret_corrected_bytes += change < 0 ? -change : change;
     globals.batch.ret_scope = entry->scope;
@@ -37,7 +45,7 @@ int visit(void *context)
 }
 
 static __always_inline void answer(struct pl_look *look, const struct pl_inode_entry *entry,
-                                   const struct reading *reading)
+                                   const struct reading *reading, bool was_locked)
 {
     struct inode *inode = (struct inode *)entry->address;
     union pl_charge charge = { PL_ONCE(entry->charge.word) };
@@ -45,7 +53,7 @@ static __always_inline void answer(struct pl_look *look, const struct pl_inode_e
     look->scope = entry->scope;
     look->generation = entry->generation;
     look->bytes = pl_charge_bytes(charge);
-    look->busy = reading->flags & READING_UNSETTLED || inode_is_locked(inode, false);
+    look->busy = reading->flags & READING_UNSETTLED || was_locked;
     look->unlinked = charge.unlinked;
     look->directory = (reading->flags & READING_DIRECTORY) != 0;
     /* sync and writeback hold an inode without a dentry. Every open file has one. */
@@ -69,8 +77,9 @@ __noinline int settle_one(__u32 index)
         return entry->charge.unlinked ? ledger_forget_generation(&look->key, generation) : 0;
 
     struct reading reading = { 0 };
+    bool was_locked = is_being_written(entry->address);
     measure(entry, &reading);
-    answer(look, entry, &reading);
+    answer(look, entry, &reading, was_locked);
     list_if_unlinked(entry, &look->key);
     return 0;
 }

@@ -15,6 +15,8 @@ struct pl_time_text {
 };
 
 int64_t pl_monotonic_ns(void);
+/* As of the last tick, like the timestamps of files. */
+int64_t pl_coarse_monotonic_ns(void);
 int64_t pl_realtime_ns(void);
 int64_t pl_thread_cpu_ns(void);
 struct timeval pl_timeval(int64_t duration_ns);

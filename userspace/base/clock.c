@@ -25,6 +25,11 @@ int64_t pl_monotonic_ns(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+int64_t pl_coarse_monotonic_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
 int64_t pl_realtime_ns(void)
 {
     return read_clock(CLOCK_REALTIME);

@@ -7,8 +7,9 @@
 #include "meter/calls.h"
 #include "meter/pace.h"
 
-/* A write that begins later than this after an event has an event of its own. A tick is 10 ms at
- * the most. */
+/* A write that begins later than this after an event has an event of its own, since the timestamp
+ * has moved. It goes by the coarse clock, which stands still while a hypervisor holds up the CPU
+ * that keeps it. */
 #define SILENT_WRITES_NS (25 * PL_MILLISECOND)
 
 struct pl_written_file {
@@ -92,7 +93,7 @@ struct pl_settling pl_written_files_settle(struct pl_written_files *files)
     /* An inode is queued once a round. Its events until the round changes are covered by now_ns. */
     struct round round = { .result.has_more = ring_buffer__consume(files->queue) > 0 };
     __atomic_fetch_add(&files->probes->globals->node.round, 1, __ATOMIC_SEQ_CST);
-    files->now_ns = pl_monotonic_ns();
+    files->now_ns = pl_coarse_monotonic_ns();
 
     bool with_unlinked = files->now_ns >= files->unlinked_due_ns;
     int64_t started_cpu_ns = with_unlinked ? pl_thread_cpu_ns() : 0;
