@@ -69,3 +69,5 @@ size_t pl_count_scanning_pods(const pl_json *usage);
 int64_t pl_figure(const pl_json *object, const char *key);
 /* At this pace. PL_NEVER if it does not grow, or would take more than a month. */
 int64_t pl_seconds_to_fill(int64_t room, int64_t growth_per_second);
+/* Until a limit is passed or, where it has a quota, until calls fail. */
+int64_t pl_limit_full_in_seconds(const pl_json *limit);

@@ -149,8 +149,7 @@ static void add_standing(struct pl_grid *grid, const pl_json *limit)
     pl_grid_add(grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "used").text);
     pl_tables_add_percent(grid, pl_figures_ratio(used, value));
     pl_grid_add(grid, PL_TONE_PLAIN, "%s", pl_tables_amount(limit, "peak").text);
-    pl_tables_add_time(grid, pl_seconds_to_fill(value - used, pl_figure(limit, "growthPerSecond")),
-                       "");
+    pl_tables_add_time(grid, pl_limit_full_in_seconds(limit), "");
     add_if_any(grid, limit, "fence");
 }
 

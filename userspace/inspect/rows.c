@@ -24,6 +24,12 @@ int64_t pl_seconds_to_fill(int64_t room, int64_t growth_per_second)
     return seconds > HORIZON_SECONDS ? PL_NEVER : seconds;
 }
 
+int64_t pl_limit_full_in_seconds(const pl_json *limit)
+{
+    int64_t full = pl_figure(limit, pl_json_at(limit, "quota") ? "quota" : "limit");
+    return pl_seconds_to_fill(full - pl_figure(limit, "used"), pl_figure(limit, "growthPerSecond"));
+}
+
 bool pl_is_finished(const pl_json *pod)
 {
     return pl_json_string_is(pod, "state", "finished");
@@ -75,11 +81,11 @@ static void set_limit(struct pl_row *row, int64_t limit)
 
 static void weigh_limits(struct pl_row *row)
 {
+    if (pl_json_string_is(row->item, "state", "refusing"))
+        row->full_in_seconds = 0;
     PL_JSON_FOREACH (each, pl_json_at(row->item, "limits")) {
         int64_t limit = pl_figure(each, "limit"), used = pl_figure(each, "used");
-        row->full_in_seconds =
-            pl_min(row->full_in_seconds,
-                   pl_seconds_to_fill(limit - used, pl_figure(each, "growthPerSecond")));
+        row->full_in_seconds = pl_min(row->full_in_seconds, pl_limit_full_in_seconds(each));
         if (pl_json_is_true(each, "nearest")) {
             row->nearest = each;
             row->limit = limit;

@@ -50,6 +50,20 @@ static void pods_show_the_nearest_limit_and_the_soonest_end(void **state)
               "zero     200      0  >999%       -         -  over     pod         logs\n");
 }
 
+static void a_pod_with_a_quota_is_full_when_its_calls_fail(void **state)
+{
+    PL_AUTO(pl_json_freep)
+    pl_json *usage = quoted_json(
+        "{'pods':[{'name':'a','state':'refusing','heldBytes':850,'limits':[{'limit':1000,"
+        "'quota':900,'used':850,'growthPerSecond':10}]},"
+        "{'name':'b','state':'ok','heldBytes':500,'limits':[{'limit':1000,"
+        "'quota':900,'used':500,'growthPerSecond':10}]}]}");
+    PL_AUTO(pl_rows_done) struct pl_rows rows = { 0 };
+    assert_ok(pl_rows_build(usage, PL_LEVEL_PODS, PL_ORDER_USED, &rows));
+    assert_int_equal(rows.items[0].full_in_seconds, 0);
+    assert_int_equal(rows.items[1].full_in_seconds, 40);
+}
+
 static void each_disk_names_its_own_largest_pod(void **state)
 {
     PL_AUTO(pl_json_freep) pl_json *usage = two_nodes();
@@ -231,6 +245,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pods_show_the_nearest_limit_and_the_soonest_end),
+        cmocka_unit_test(a_pod_with_a_quota_is_full_when_its_calls_fail),
         cmocka_unit_test(each_disk_names_its_own_largest_pod),
         cmocka_unit_test(the_worst_comes_first),
         cmocka_unit_test(a_tenants_names_cannot_drive_the_terminal),
