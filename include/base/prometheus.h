@@ -1,4 +1,4 @@
-/* Prometheus' text format. A failed write shows when the stream is closed. */
+/* Prometheus' text format. A failed write shows when the page is finished. */
 #pragma once
 
 #include <stdint.h>
@@ -10,11 +10,18 @@
 #define PL_LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct pl_prometheus {
-    FILE *out;
     const char *prefix;        /* of every name */
     const char *const *labels; /* put on every sample, or NULL */
+
     const char *family;
+    FILE *out;
+    char *page;
+    size_t size;
 };
+
+/* Every page that was begun must be finished, and must not move meanwhile. The caller frees it. */
+int pl_prometheus_begin(struct pl_prometheus *text);
+int pl_prometheus_finish(struct pl_prometheus *text, char **ret);
 
 /* Begins the family that the next samples belong to. A name that ends in _total is a counter's,
  * and any other a gauge's. */

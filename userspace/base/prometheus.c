@@ -1,9 +1,27 @@
 #include "base/prometheus.h"
 
 #include <inttypes.h>
+#include <stdbool.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
+
+int pl_prometheus_begin(struct pl_prometheus *text)
+{
+    text->out = open_memstream(&text->page, &text->size);
+    return text->out ? 0 : -ENOMEM;
+}
+
+int pl_prometheus_finish(struct pl_prometheus *text, char **ret)
+{
+    bool failed = ferror(text->out);
+    failed |= fclose(text->out) != 0;
+    PL_AUTO(pl_freep) char *page = PL_MOVE(text->page);
+    if (failed || !page)
+        return -ENOMEM;
+    *ret = PL_MOVE(page);
+    return 0;
+}
 
 void pl_prometheus_family(struct pl_prometheus *text, const char *name, const char *help)
 {

@@ -1,5 +1,7 @@
 #include "controller/controller.h"
 
+#include <string.h>
+
 #include "base/array.h"
 #include "base/http_server.h"
 #include "base/prometheus.h"
@@ -136,15 +138,14 @@ static void write_metrics(struct pl_prometheus *text, const struct pl_controller
 static void handle_metrics(struct pl_http_request *request, void *controller)
 {
     PL_AUTO(pl_freep) char *page = NULL;
-    size_t size = 0;
-    struct pl_prometheus text = { .out = open_memstream(&page, &size),
-                                  .prefix = "plimsoll_controller_" };
-    if (text.out)
+    struct pl_prometheus text = { .prefix = "plimsoll_controller_" };
+    int r = pl_prometheus_begin(&text);
+    if (r == 0)
         write_metrics(&text, controller);
-    if (!text.out || fclose(text.out) != 0 || !page)
+    if (r < 0 || pl_prometheus_finish(&text, &page) < 0)
         pl_http_reply_text(request, 500, "out of memory");
     else
-        pl_http_reply(request, 200, PL_PROMETHEUS_CONTENT_TYPE, page, size);
+        pl_http_reply(request, 200, PL_PROMETHEUS_CONTENT_TYPE, page, strlen(page));
 }
 
 static int start(struct pl_controller *controller)

@@ -51,12 +51,8 @@ static void write_pods(struct pl_prometheus *text, struct pl_extender *extender)
 
 int pl_extender_metrics(struct pl_extender *extender, bool ready, struct pl_moment now, char **ret)
 {
-    PL_AUTO(pl_freep) char *page = NULL;
-    size_t size;
     struct pl_prometheus text = { .prefix = "plimsoll_extender_" };
-    if (pl_fit_cluster_settle(&extender->cluster) == 0)
-        text.out = open_memstream(&page, &size);
-    if (!text.out)
+    if (pl_fit_cluster_settle(&extender->cluster) < 0 || pl_prometheus_begin(&text) < 0)
         return -ENOMEM;
 
     pl_prometheus_single(&text, "ready", "1 once every cache has been filled.", ready);
@@ -65,8 +61,5 @@ int pl_extender_metrics(struct pl_extender *extender, bool ready, struct pl_mome
     write_pods(&text, extender);
     write_nodes(&text, extender, now.realtime_ns);
     write_counters(&text, &extender->counters);
-    if (fclose(text.out) != 0 || !page)
-        return -ENOMEM;
-    *ret = PL_MOVE(page);
-    return 0;
+    return pl_prometheus_finish(&text, ret);
 }

@@ -208,12 +208,9 @@ int pl_metrics_render(const struct pl_view *view,
                       const int64_t file_requests_total[PL_AUTH_VERDICT_COUNT], char **ret)
 {
     static const struct pl_report no_report;
-    PL_AUTO(pl_freep) char *body = NULL;
-    size_t size;
-    struct pl_prometheus text = { .out = open_memstream(&body, &size),
-                                  .prefix = "plimsoll_",
+    struct pl_prometheus text = { .prefix = "plimsoll_",
                                   .labels = PL_LABELS("node", view->node_name) };
-    if (!text.out)
+    if (pl_prometheus_begin(&text) < 0)
         return -ENOMEM;
 
     write_agent(&text, view, file_requests_total);
@@ -226,10 +223,5 @@ int pl_metrics_render(const struct pl_view *view,
     write_scope_states(&text, view);
     write_meter(&text, &view->meter);
     write_api(&text, view);
-
-    bool failed = ferror(text.out);
-    if (fclose(text.out) != 0 || failed || !body)
-        return -ENOMEM;
-    *ret = PL_MOVE(body);
-    return 0;
+    return pl_prometheus_finish(&text, ret);
 }
