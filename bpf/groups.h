@@ -17,7 +17,7 @@ struct check {
     struct figures proven; /* the same, less other containers, which may have exited */
     __s64 open_bytes;      /* of the unlinked file that the task is changing now, if any */
     __u64 open_inode;
-    __s64 other_open_bytes; /* of further ones among its descriptors */
+    __s64 other_open_bytes; /* of other unlinked files that are held, and of running calls */
     __u32 flags;            /* the reading's */
     __u16 scope;            /* the one that grew */
     __u16 layer;            /* the task's root */

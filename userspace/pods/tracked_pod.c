@@ -150,14 +150,20 @@ static struct pl_judge_input input_of(const struct pl_tracked_pod *pod,
     return input;
 }
 
-struct pl_judgement pl_tracked_pod_judge(struct pl_tracked_pod *pod, const struct pl_facts *facts)
+static struct pl_judgement judge(struct pl_tracked_pod *pod, const struct pl_facts *facts,
+                                 struct pl_judge_input *ret_input)
 {
     if (!pod->usage)
         return (struct pl_judgement){ .policy = pl_policy_of(facts) };
     pl_tracked_pod_note(pod, PL_TASK_READ, pl_pod_usage_read(pod->usage));
 
-    struct pl_judge_input input = input_of(pod, facts);
-    return (struct pl_judgement){ pl_judge(&input), input.policy };
+    *ret_input = input_of(pod, facts);
+    return (struct pl_judgement){ pl_judge(ret_input), ret_input->policy };
+}
+
+struct pl_judgement pl_tracked_pod_judge(struct pl_tracked_pod *pod, const struct pl_facts *facts)
+{
+    return judge(pod, facts, &(struct pl_judge_input){ 0 });
 }
 
 const char *pl_tracked_pod_why_no_refusal(const struct pl_tracked_pod *pod)
@@ -169,11 +175,9 @@ const char *pl_tracked_pod_why_no_refusal(const struct pl_tracked_pod *pod)
     return why;
 }
 
-static void arm(struct pl_tracked_pod *pod, const struct pl_facts *facts)
+static void arm(struct pl_tracked_pod *pod, const struct pl_judge_input *input)
 {
-    struct pl_judge_input input = input_of(pod, facts);
-
-    pl_tracked_pod_note(pod, PL_TASK_ARM_FENCE, pl_pod_usage_arm(pod->usage, &input));
+    pl_tracked_pod_note(pod, PL_TASK_ARM_FENCE, pl_pod_usage_arm(pod->usage, input));
     narrow_fence(pod);
 }
 
@@ -183,9 +187,10 @@ void pl_tracked_pod_review(struct pl_tracked_pod *pod)
 
     open_usage(pod);
     struct pl_facts facts = pl_tracked_pod_facts(pod);
-    struct pl_judgement judgement = pl_tracked_pod_judge(pod, &facts);
+    struct pl_judge_input input = { 0 };
+    struct pl_judgement judgement = judge(pod, &facts, &input);
     if (pod->usage)
-        arm(pod, &facts);
+        arm(pod, &input);
     listener->reviewed(pod, &facts, &judgement, listener->context);
     if (pl_pod_has_ended(pod->object) && !pl_eviction_is_busy(&pod->eviction))
         pl_pod_usage_free(PL_MOVE(pod->usage));
