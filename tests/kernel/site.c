@@ -1,82 +1,14 @@
 #include "kernel/site.h"
 
-#include <linux/capability.h>
 #include <poll.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/file.h"
-#include "base/log.h"
 #include "cli/own_cgroup.h"
+#include "kernel/confinement.h"
 #include "kernel/files.h"
 #include "meter/state.h"
-
-/* Covered by a tmpfs in our own namespace. No checkout lives here. */
-#define MOUNTS "/dev/shm"
-
-/* Images are sparse. ext4 is told not to zero their tables in the background. */
-static const struct {
-    const char *name, *make, *options;
-} disks[] = {
-    [EXT4] = { "ext4", "mkfs.ext4 -q -m 0 -b 4096 -i 4096 -J size=16 -E lazy_journal_init",
-               "noinit_itable" },
-    [EXT4_1K] = { "ext4-1k", "mkfs.ext4 -q -b 1024 -J size=16 -E lazy_journal_init",
-                  "noinit_itable" },
-    [EXT4_BIGALLOC] = { "ext4-bigalloc", "mkfs.ext4 -q -b 4096 -O bigalloc -C 16384 -J size=16",
-                        "noinit_itable" },
-    [EXT4_LAZYTIME] = { "ext4-lazytime", "mkfs.ext4 -q -b 4096 -J size=16 -E lazy_journal_init",
-                        "noinit_itable,lazytime,noatime" },
-    [XFS_LAZYTIME] = { "xfs-lazytime", "mkfs.xfs -q", "lazytime,noatime" },
-    [XFS] = { "xfs", "mkfs.xfs -q", "defaults" },
-    [XFS_1K] = { "xfs-1k", "mkfs.xfs -q -b size=1024", "defaults" },
-    [EXT4_PROJECTS] = { "ext4-projects",
-                        "mkfs.ext4 -q -m 0 -b 4096 -O quota,project -J size=16 -E "
-                        "lazy_journal_init",
-                        "noinit_itable,prjquota" },
-    [XFS_PROJECTS] = { "xfs-projects", "mkfs.xfs -q", "prjquota" },
-    [BTRFS] = { "btrfs", "mkfs.btrfs -q >/dev/null", "defaults" },
-    [TMPFS] = { "tmpfs" },
-};
-
-int shell(const char *format, ...)
-{
-    char command[4 * PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(command, sizeof(command), format, arguments);
-    va_end(arguments);
-
-    int status = system(command);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-int enter_private_mounts(void **state)
-{
-    if (getenv("PLIMSOLL_TEST_VERBOSE"))
-        pl_log_setup(PL_LOG_PLAIN, PL_LOG_DEBUG);
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("tmpfs", MOUNTS, "tmpfs", 0, NULL) < 0)
-        return pl_error_errno(-errno, "the kernel tests need root");
-    return 0;
-}
-
-static void mount_once(enum disk disk)
-{
-    const char *name = disks[disk].name;
-    if (disk == TMPFS) {
-        assert_ok(
-            shell("cd " MOUNTS "; test -d tmpfs || { mkdir tmpfs && mount -t tmpfs none tmpfs; }"));
-        return;
-    }
-    assert_ok(shell("cd " MOUNTS "; test -d %s && exit; mkdir %s; image=$(mktemp); "
-                    "trap 'rm $image' EXIT; "
-                    "truncate -s 4G $image && %s $image && mount -o loop,%s $image %s",
-                    name, name, disks[disk].make, disks[disk].options, name));
-}
 
 static void make_image(void)
 {
@@ -145,10 +77,8 @@ int site_setup(void **state)
     struct site *site = calloc(1, sizeof(*site));
     site->layout = *(struct layout *)*state;
     *state = site;
-    mount_once(site->layout.disk);
 
-    snprintf(site->base, sizeof(site->base), MOUNTS "/%s/XXXXXX", disks[site->layout.disk].name);
-    assert_non_null(mkdtemp(site->base));
+    make_directory_on(site->layout.disk, site->base, sizeof(site->base));
     assert_ok(chmod(site->base, 0755) | chdir(site->base) | mkdir("scope", 0755));
     snprintf(site->root, sizeof(site->root), "%s/scope", site->base);
     snprintf(site->view, sizeof(site->view), "%s/%s", site->base,
@@ -194,50 +124,6 @@ bool site_is_xfs(const struct site *site)
     return site->layout.disk >= XFS && site->layout.disk <= XFS_PROJECTS;
 }
 
-static uint64_t granted_capabilities(const char *names_with_commas)
-{
-    static const char *const names[] = {
-        [CAP_BPF] = "BPF",
-        [CAP_PERFMON] = "PERFMON",
-        [CAP_SYS_ADMIN] = "SYS_ADMIN",
-        [CAP_SYS_PTRACE] = "SYS_PTRACE",
-        [CAP_DAC_READ_SEARCH] = "DAC_READ_SEARCH",
-        [CAP_CHECKPOINT_RESTORE] = "CHECKPOINT_RESTORE",
-        [CAP_KILL] = "KILL",
-        [CAP_SETPCAP] = "SETPCAP",
-    };
-    PL_AUTO(pl_freep) char *list = strdup(names_with_commas);
-    uint64_t granted = 0;
-
-    for (char *rest = list, *name; (name = strsep(&rest, ","));) {
-        size_t i = 0;
-        while (i < PL_COUNT(names) && (!names[i] || strcmp(names[i], name) != 0))
-            i++;
-        if (i == PL_COUNT(names))
-            fail_msg("the manifest grants %s, which this test does not know", name);
-        granted |= UINT64_C(1) << i;
-    }
-    return granted;
-}
-
-/* Capabilities belong to a thread, and the meter's own thread inherits those in effect. */
-static void use_capabilities(uint64_t effective)
-{
-    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct sets[2];
-    assert_ok(syscall(SYS_capget, &header, sets));
-    sets[0].effective = sets[0].permitted & effective;
-    sets[1].effective = sets[1].permitted & effective >> 32;
-    assert_ok(syscall(SYS_capset, &header, sets));
-}
-
-static void confine(uint64_t without)
-{
-    const char *granted = getenv("PLIMSOLL_TEST_CAPABILITIES");
-    if (granted)
-        use_capabilities(granted_capabilities(granted) & ~without);
-}
-
 void site_load(struct site *site)
 {
     struct pl_meter **spare = spare_meter(site);
@@ -248,7 +134,7 @@ void site_load(struct site *site)
         assert_ok(pl_meter_new(&site->options, &site->meter));
     confine(UINT64_C(1) << CAP_SYS_ADMIN);
     assert_ok(pl_tenant_new(site->meter, &site->tenant));
-    use_capabilities(UINT64_MAX);
+    unconfine();
     if (site->options.with_hooks && pl_meter_why_no_refusal(site->meter))
         fail_msg("%s", pl_meter_why_no_refusal(site->meter));
     if (site->meter->probes.maps_owner)
@@ -286,7 +172,7 @@ void site_track(struct site *site)
         site_load(site);
     confine(UINT64_C(1) << CAP_SYS_ADMIN);
     assert_ok(pl_scope_new(site->tenant, &site->spec, &site->scope));
-    use_capabilities(UINT64_MAX);
+    unconfine();
 }
 
 void site_pump(struct site *site)
@@ -403,57 +289,4 @@ bool site_has_skipped_probes(const struct site *site)
     pl_probes_notice_skips(&site->meter->probes);
     return site->meter->probes.maps_owner &&
            site->meter->probes.globals->node.skipped_runs > site->earlier_skips;
-}
-
-pid_t site_spawn(struct site *site, int (*work)(void *context), void *context)
-{
-    pid_t child = fork();
-    assert_true(child >= 0);
-    if (child > 0)
-        return child;
-
-    /* A failed assertion must end the child, not go on to the next test in it. */
-    setenv("CMOCKA_TEST_ABORT", "1", true);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (site->cgroup)
-        assert_ok(pl_file_write(open(site->cgroup, O_PATH | O_CLOEXEC), "cgroup.procs", "0"));
-    _exit(work(context));
-}
-
-int site_wait(struct site *site, pid_t child)
-{
-    int status;
-    while (waitpid(child, &status, WNOHANG) == 0)
-        site_pump(site);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-int site_run(struct site *site, int (*work)(void *context), void *context)
-{
-    return site_wait(site, site_spawn(site, work, context));
-}
-
-void stay_on_one_cpu(void)
-{
-    cpu_set_t allowed, one;
-    int cpu = 0;
-    assert_ok(sched_getaffinity(0, sizeof(allowed), &allowed));
-    while (!CPU_ISSET(cpu, &allowed))
-        cpu++;
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
-    assert_ok(sched_setaffinity(0, sizeof(one), &one));
-}
-
-/* It keeps the probes busy, so that a kernel that can preempt it inside one does. */
-int disturb(void *directory)
-{
-    stay_on_one_cpu();
-    assert_ok(chdir(directory));
-    for (int fd = open_file("noise");; assert_ok(syncfs(fd))) {
-        for (int i = 0; i < 200; i++) {
-            write_at(fd, 0, 512);
-            assert_ok(ftruncate(fd, 0));
-        }
-    }
 }

@@ -1,5 +1,4 @@
-/* A place for one test: an empty directory on a filesystem of our own, perhaps under an overlay.
- * Mounts live in a private namespace and loop devices clear themselves, so nothing outlives us. */
+/* A place for one test: an empty directory on a filesystem of our own, perhaps under an overlay. */
 #pragma once
 
 #include <fcntl.h>
@@ -8,23 +7,9 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "kernel/disks.h"
 #include "meter/meter.h"
 #include "support/test.h"
-
-enum disk {
-    EXT4,
-    EXT4_1K,
-    EXT4_BIGALLOC,
-    EXT4_LAZYTIME,
-    EXT4_PROJECTS,
-    XFS,
-    XFS_1K,
-    XFS_LAZYTIME,
-    XFS_PROJECTS,
-    BTRFS,
-    TMPFS,
-    DISK_COUNT
-};
 
 struct layout {
     enum disk disk;
@@ -63,7 +48,6 @@ int site_teardown(void **state);
 #define TEST_THROUGH_OVERLAY_ON_BOTH(test)                                                         \
     TEST_THROUGH_OVERLAY_ON(test, EXT4), TEST_THROUGH_OVERLAY_ON(test, XFS)
 
-int enter_private_mounts(void **state);
 /* Every meter of this program must then have the hooks, which only guests are sure to load. */
 void use_hooks(void);
 
@@ -131,9 +115,6 @@ int site_run(struct site *site, int (*work)(void *context), void *context);
 void stay_on_one_cpu(void);
 /* For a child: writes and syncs in a directory, on that CPU, until it is killed. */
 int disturb(void *directory);
-
-/* Runs a shell command, and returns its status. */
-__attribute__((format(printf, 1, 2))) int shell(const char *format, ...);
 
 #define PATIENCE_NS (60 * PL_SECOND)
 #define AWAIT(site, condition)                                                                     \
