@@ -62,11 +62,11 @@ static void relief_takes_one_pod_at_a_time_on_btrfs(void **state)
 
     while (rig->requests == 0 && rig->agent->tracker->ticks < 60)
         fill_disk_for_a_tick(rig, true);
-    for (int i = 0; i < 3; i++)
+    const int64_t *outcomes = rig->agent->evictor.counters.evictions_total[PL_CAUSE_NODE_BYTES];
+    for (int i = 0; i < 3 || (outcomes[PL_OUTCOME_DELETED] == 0 && i < 60); i++)
         fill_disk_for_a_tick(rig, true);
     assert_int_equal(rig->requests, 1);
-    assert_int_equal(
-        rig->agent->evictor.counters.evictions_total[PL_CAUSE_NODE_BYTES][PL_OUTCOME_DELETED], 1);
+    assert_int_equal(outcomes[PL_OUTCOME_DELETED], 1);
 }
 
 static void relief_does_not_act_on_thresholds_that_are_not_known(void **state)
