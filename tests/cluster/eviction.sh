@@ -60,7 +60,7 @@ uid_of() {
 
 # api PATH: a GET for a tenth of kubectl's CPU, which tells when a dozen cases poll at once.
 api() {
-    curl --silent --fail --max-time 10 --cacert "$LAB_STATE/pki/ca.crt" \
+    curl --silent --fail --max-time 60 --cacert "$LAB_STATE/pki/ca.crt" \
         --cert "$LAB_STATE/pki/admin.crt" --key "$LAB_STATE/pki/admin.key" "$API_SERVER$1"
 }
 

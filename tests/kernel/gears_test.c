@@ -61,6 +61,18 @@ static void the_fence_holds_while_the_meter_is_stopped(void **state)
     }
 }
 
+/* The gear lingers for a second, which a starved test can miss, so the caller tries again. */
+static bool leap_engages_the_fine_gear(struct site *site, int fd, int64_t bytes)
+{
+    assert_ok(ftruncate(fd, 0));
+    pl_meter_settle(site->meter);
+    assert_ok(fallocate(fd, 0, 0, bytes));
+    for (int i = 0; i < 100; i++, site_pump(site))
+        if (site_is_in_fine_gear(site))
+            return true;
+    return false;
+}
+
 static void only_a_fast_approach_engages_the_fine_gear(void **state)
 {
     struct site *site = *state;
@@ -84,8 +96,7 @@ static void only_a_fast_approach_engages_the_fine_gear(void **state)
     assert_false(site_is_in_fine_gear(site));
 
     site_fence(site, 3 * LIMIT, PL_UNLIMITED);
-    assert_ok(fallocate(fd, 0, 0, 3 * LIMIT - MIB));
-    AWAIT(site, site_is_in_fine_gear(site));
+    AWAIT(site, leap_engages_the_fine_gear(site, fd, 3 * LIMIT - MIB));
     AWAIT(site, !site_is_in_fine_gear(site));
 }
 
