@@ -19,8 +19,8 @@ struct pl_controller;
 /* It runs on the client's loop. */
 int pl_controller_new(struct pl_kube *kube, const struct pl_controller_settings *settings,
                       struct pl_controller **ret, struct pl_error *error);
-/* Ends its work. A leader writes what is left of the histories, and lifts every taint, since no
- * other may follow it. It blocks. */
+/* Ends its work. A leader writes what is left of the histories, and lifts every taint unless
+ * another takes them over. It blocks. */
 int pl_controller_resign(struct pl_controller *controller, struct pl_error *error);
 void pl_controller_free(struct pl_controller *controller);
 PL_DEFINE_CLEANUP(struct pl_controller *, pl_controller_free)

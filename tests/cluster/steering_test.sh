@@ -154,15 +154,30 @@ fill_spare_node() {
     wait_for_taint spare true
 }
 
+leader() {
+    field lease/plimsoll-controller '.spec.holderIdentity | split("_")[0]' --namespace plimsoll
+}
+
+# At this margin a taint is kept, but one that was lifted would not come back.
+test_a_leader_that_stops_hands_its_taints_over() {
+    kubectl rollout status "${CONTROLLER[@]}"
+    fill_spare_node
+    publish_report spare 7
+    kubectl delete pod "$(leader)" --namespace plimsoll
+    assert_equal "$(is_tainted spare)" true
+    publish_report spare 50
+    wait_for_taint spare false
+    wait_for_field pods '[.items[].status.phase]' '["Running","Running"]' \
+        --namespace plimsoll --selector app.kubernetes.io/component=controller
+}
+
 test_no_failure_or_removal_leaves_a_taint() {
-    local leader
     fill_spare_node
     publish_report spare 1 '.status.expiresAt = (now + 2 | todate)'
     wait_for_taint spare false
 
     fill_spare_node
-    leader=$(field lease/plimsoll-controller '.spec.holderIdentity | split("_")[0]' --namespace plimsoll)
-    crash_pod "$leader"
+    crash_pod "$(leader)"
     publish_report spare 50
     wait_for_taint spare false
 
@@ -194,4 +209,5 @@ wait_for_field "nsr/$NODE" '.status.filesystems[0].evictionThreshold.source' kub
 run_side_by_side test_requests_are_raised_in_namespaces_that_ask test_the_controller_may_change_only_its_own_taint \
     test_an_agent_may_only_lift_the_taint_of_its_own_node
 run_cases test_a_filled_disk_takes_no_pods_until_it_is_freed test_a_disk_full_of_unused_images_is_left_alone \
-    test_the_agent_lifts_the_taint_of_a_dead_controller test_no_failure_or_removal_leaves_a_taint
+    test_a_leader_that_stops_hands_its_taints_over test_the_agent_lifts_the_taint_of_a_dead_controller \
+    test_no_failure_or_removal_leaves_a_taint

@@ -169,7 +169,8 @@ static int start(struct pl_controller *controller)
     if (!controller->timer)
         return -ENOMEM;
     pl_timer_start(controller->timer, ROUND_NS);
-    return pl_lease_new(controller->kube, PL_CONTROLLER_LEASE, &controller->lease);
+    return pl_lease_new(controller->kube, PL_CONTROLLER_LEASE,
+                        controller->settings.taints ? "taints" : "history", &controller->lease);
 }
 
 int pl_controller_new(struct pl_kube *kube, const struct pl_controller_settings *settings,
@@ -213,15 +214,16 @@ static void stop(struct pl_controller *controller)
 int pl_controller_resign(struct pl_controller *controller, struct pl_error *error)
 {
     stop(controller);
-    if (controller->historian && pl_lease_is_held(controller->lease))
+    bool leads = pl_lease_is_held(controller->lease);
+    if (controller->historian && leads)
         pl_historian_flush(controller->historian);
     pl_historian_free(PL_MOVE(controller->historian));
-    pl_lease_stop(controller->lease);
-    int r = !controller->settings.taints || pl_lease_has_live_rival(controller->lease)
-                ? 0
-                : pl_lift_disk_taints(controller->kube, error);
     pl_lease_release(controller->lease);
-    return r;
+    if (!controller->settings.taints)
+        return 0;
+    bool another_leads = leads ? pl_lease_await_successor(controller->lease)
+                               : pl_lease_has_live_rival(controller->lease);
+    return another_leads ? 0 : pl_lift_disk_taints(controller->kube, error);
 }
 
 void pl_controller_free(struct pl_controller *controller)

@@ -1,6 +1,7 @@
 #include "kube/lease.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/json_builder.h"
 #include "base/log.h"
@@ -12,6 +13,7 @@
 #define HELD_FOR_NS (10 * PL_SECOND)
 #define RETRY_NS (2 * PL_SECOND)
 #define TIMEOUT_NS (5 * PL_SECOND)
+#define SUCCESSION_NS (5 * RETRY_NS)
 
 struct pl_lease {
     struct pl_kube *kube;
@@ -133,7 +135,7 @@ static void on_timer(evutil_socket_t fd, short events, void *context)
                      lease, &lease->call);
 }
 
-int pl_lease_new(struct pl_kube *kube, const char *name, struct pl_lease **ret)
+int pl_lease_new(struct pl_kube *kube, const char *name, const char *role, struct pl_lease **ret)
 {
     char host_name[HOST_NAME_MAX + 1] = "";
     struct pl_lease *lease = calloc(1, sizeof(*lease));
@@ -141,7 +143,7 @@ int pl_lease_new(struct pl_kube *kube, const char *name, struct pl_lease **ret)
         return -ENOMEM;
     gethostname(host_name, sizeof(host_name));
     lease->kube = kube;
-    lease->identity = pl_text_format("%s_%d", host_name, getpid());
+    lease->identity = pl_text_format("%s_%d_%s", host_name, getpid(), role);
     lease->timer = evtimer_new(pl_kube_base(kube), on_timer, lease);
     if (!lease->identity || !lease->timer || pl_text_assign(&lease->name, name) < 0) {
         pl_lease_free(lease);
@@ -152,7 +154,7 @@ int pl_lease_new(struct pl_kube *kube, const char *name, struct pl_lease **ret)
     return 0;
 }
 
-void pl_lease_stop(struct pl_lease *lease)
+static void stop_contending(struct pl_lease *lease)
 {
     pl_kube_cancel(&lease->call);
     pl_event_free(PL_MOVE(lease->timer));
@@ -163,7 +165,7 @@ void pl_lease_release(struct pl_lease *lease)
     PL_AUTO(pl_freep) char *body = NULL;
     PL_AUTO(pl_freep) char *path = path_of(lease);
     struct pl_error error;
-    pl_lease_stop(lease);
+    stop_contending(lease);
     if (!pl_lease_is_held(lease) || describe(lease, "", &body) < 0)
         return;
     lease->held_until_ns = 0;
@@ -174,11 +176,30 @@ void pl_lease_release(struct pl_lease *lease)
         pl_info("leaving Lease %s to run out: %s", lease->name, error.text);
 }
 
+bool pl_lease_await_successor(const struct pl_lease *lease)
+{
+    PL_AUTO(pl_freep) char *path = path_of(lease);
+    struct pl_kube_request request = { .path = path, .timeout_ns = TIMEOUT_NS };
+    struct pl_error error;
+
+    for (int64_t until_ns = pl_monotonic_ns() + SUCCESSION_NS; pl_monotonic_ns() < until_ns;) {
+        PL_AUTO(pl_json_freep) pl_json *object = NULL;
+        sleep(1);
+        if (pl_kube_do(lease->kube, &request, &object, &error) < 0)
+            return false;
+        const char *holder = pl_json_string_or(object, "spec.holderIdentity", "");
+        if (*holder)
+            return !pl_text_equal(holder, lease->identity) &&
+                   pl_text_ends_with(holder, strrchr(lease->identity, '_'));
+    }
+    return false;
+}
+
 void pl_lease_free(struct pl_lease *lease)
 {
     if (!lease)
         return;
-    pl_lease_stop(lease);
+    stop_contending(lease);
     free(lease->name);
     free(lease->identity);
     free(lease->version);
