@@ -125,6 +125,13 @@ sample() {
     done
 }
 
+# mean_share FILE: the geometric mean of its percentages, and two standard errors either side of it.
+mean_share() {
+    awk '{ sum += log($1); squares += log($1) ^ 2 } END {
+        mean = sum / NR; error = NR > 1 ? 2 * sqrt((squares / NR - mean ^ 2) / (NR - 1)) : 0
+        printf "%.1f %% (%.1f-%.1f)", exp(mean), exp(mean - error), exp(mean + error) }' "$1"
+}
+
 # compare NAME TITLE JQ_FILTER: both schedulers get the filter. The order alternates. One pod in
 # $ONE_IN needs disk, and the extender has the chart's shortlist unless $SHORTLIST says otherwise.
 compare() {
@@ -148,6 +155,7 @@ compare() {
     row "  stock" "$(spread "$stock.rate" 1 pods/s)"
     row "  with the extender" "$(spread "$extended.rate" 1 pods/s)"
     row "  as a share of stock, pair by pair" "$(spread "$extended.share" 1 %)"
+    row "  their mean, with its 95% interval" "$(mean_share "$extended.share")"
     row "  CPU time a pod: stock scheduler" "$(spread "$stock.cpu" 1 ms)"
     row "  CPU time a pod: scheduler with the extender" "$(spread "$extended.cpu" 1 ms)"
     row "  CPU time a pod: extender" "$(spread "$extended.extender" 1 ms)"
