@@ -25,8 +25,10 @@ __noinline int fence_name_writer(struct pl_writer *writer)
 /* The kill frees unlinked files, and would leave the pod looking innocent without this. */
 __noinline int fence_fire(struct pl_group_slot *group, const struct check *check, __s64 call_bytes)
 {
-    if (!group || !check || bpf_send_signal(SIGKILL) < 0)
+    struct pl_scope_slot *scope = scope_slot(check ? check->scope : 0);
+    if (!group || !check || !scope || bpf_send_signal(SIGKILL) < 0)
         return false;
+    group_note_stopped_cgroup(scope->tenant);
     if (__sync_val_compare_and_swap(&group->latch, PL_LATCH_OPEN, PL_LATCH_CLOSING) !=
         PL_LATCH_OPEN)
         return true;
@@ -39,6 +41,16 @@ __noinline int fence_fire(struct pl_group_slot *group, const struct check *check
     __sync_lock_test_and_set(&group->latch, PL_LATCH_CLOSED);
     wake_userspace();
     return true;
+}
+
+/* A loop that starts a writer for each write would otherwise run until userspace had a turn on the
+ * CPU. Userspace kills this whole cgroup in any case. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(forked)
+{
+    if (current_is_in_stopped_cgroup())
+        bpf_send_signal(SIGKILL);
+    return 0;
 }
 
 /* A directory's growth never signals: the runtime makes mount points from inside the cgroup. */

@@ -179,10 +179,11 @@ struct pl_tenant_slot {
     __s64 entries;
     __s64 max_entries;
     __u64 cgroup_id;
+    __u64 stopped_cgroup_id; /* the very cgroup of the last writer that the fence killed */
     __u32 cgroup_is_v1;
     __u32 summing_descriptors;
     __u32 descriptors_stamp;
-    __u32 reserved[7];
+    __u32 reserved[5];
 };
 
 #define PL_UNLINKED_FILES 32
@@ -217,6 +218,8 @@ struct pl_shared {
     __u32 observer_pid_level;
     __u32 page_shift;
     __u32 cpu_count;
+    __u32 stopped_tenant; /* the last whose writer the fence killed */
+    __u32 reserved;
     __s64 failed_updates;
     __u64 skipped_runs; /* of vital probes, as of the present era */
     /* Where the kernel counts those, for each probe that can report freed space. */
