@@ -144,7 +144,7 @@ compare() {
                 sample "$stock" $((pair + 1)) "$3"
                 continue
             fi
-            start_extender --shortlist "${SHORTLIST:-100}"
+            start_extender --shortlist "${SHORTLIST:-50}"
             wait_until extender_is_ready
             sample "$extended" $((pair + 1)) "$3 | .extenders = extenders" extender
             lab stop extender

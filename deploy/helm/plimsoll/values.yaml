@@ -133,7 +133,7 @@ scheduler:
   # stay Pending while a node outside the sample has room.
   percentageOfNodesToScore: 100
   # Of the nodes that pass every filter, the most that the scheduler scores for a pod. 0 means all.
-  shortlist: 100
+  shortlist: 50
   # The weight of real headroom beside the scheduler's own scores.
   extenderWeight: 2
   extraArgs: []
