@@ -28,7 +28,9 @@ __noinline int fence_fire(struct pl_group_slot *group, const struct check *check
     struct pl_scope_slot *scope = scope_slot(check ? check->scope : 0);
     if (!group || !check || !scope || bpf_send_signal(SIGKILL) < 0)
         return false;
-    group_note_stopped_cgroup(scope->tenant);
+    group->fired_tenant = scope->tenant;
+    group->fired_cgroup_id = current_cgroup_id(scope->tenant);
+    globals.node.last_fired_group = check->group;
     if (__sync_val_compare_and_swap(&group->latch, PL_LATCH_OPEN, PL_LATCH_CLOSING) !=
         PL_LATCH_OPEN)
         return true;
@@ -43,12 +45,21 @@ __noinline int fence_fire(struct pl_group_slot *group, const struct check *check
     return true;
 }
 
+/* A limit that has been raised since may have spared the tenant. */
+static __always_inline bool is_still_fired(const struct pl_group_slot *group)
+{
+    return PL_ONCE(group->latch) == PL_LATCH_CLOSED &&
+           (group->fired_bytes > group->fence_bytes || group->fired_inodes > group->fence_inodes);
+}
+
 /* A loop that starts a writer for each write would otherwise run until userspace had a turn on the
- * CPU. Userspace kills this whole cgroup in any case. */
+ * CPU, and killed this whole cgroup. One group is enough: each killed writer brings its own. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(forked)
 {
-    if (current_is_in_stopped_cgroup())
+    struct pl_group_slot *group = group_slot(PL_ONCE(globals.node.last_fired_group));
+    if (group && is_still_fired(group) && current_is_tenant(group->fired_tenant) &&
+        current_cgroup_id(group->fired_tenant) == group->fired_cgroup_id)
         bpf_send_signal(SIGKILL);
     return 0;
 }

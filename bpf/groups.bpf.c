@@ -87,26 +87,11 @@ static __always_inline struct cgroup *current_cgroup(bool v1)
     return BPF_CORE_READ(state, cgroup);
 }
 
-__noinline int group_note_stopped_cgroup(__u32 tenant_id)
+__noinline __u64 current_cgroup_id(__u32 tenant_id)
 {
     struct pl_tenant_slot *tenant = tenant_slot(tenant_id);
-    if (!tenant)
-        return 0;
-    struct cgroup *cgroup = current_cgroup(tenant->cgroup_is_v1);
-    tenant->stopped_cgroup_id = BPF_CORE_READ(cgroup, kn, id);
-    globals.node.stopped_tenant = tenant_id;
-    return 0;
-}
-
-__noinline int current_is_in_stopped_cgroup(void)
-{
-    __u32 tenant_id = PL_ONCE(globals.node.stopped_tenant);
-    struct pl_tenant_slot *tenant = tenant_id ? tenant_slot(tenant_id) : NULL;
-    __u64 stopped = tenant ? PL_ONCE(tenant->stopped_cgroup_id) : 0;
-    if (!stopped)
-        return false;
-    struct cgroup *cgroup = current_cgroup(tenant->cgroup_is_v1);
-    return BPF_CORE_READ(cgroup, kn, id) == stopped && current_is_tenant(tenant_id);
+    struct cgroup *cgroup = tenant ? current_cgroup(tenant->cgroup_is_v1) : NULL;
+    return BPF_CORE_READ(cgroup, kn, id);
 }
 
 __noinline int current_is_tenant(__u32 tenant_id)

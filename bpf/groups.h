@@ -39,9 +39,8 @@ int group_add_descriptors(struct check *check, __u32 tenant_id);
 /* The scope that is the upper layer of the current task's root, or 0. */
 int group_current_layer(void);
 int current_is_tenant(__u32 tenant_id);
-/* Remembers the current task's own cgroup, which is its container's or one within that. */
-int group_note_stopped_cgroup(__u32 tenant_id);
-int current_is_in_stopped_cgroup(void);
+/* The current task's own, in the hierarchy that the tenant uses. */
+__u64 current_cgroup_id(__u32 tenant_id);
 
 static __always_inline bool counts_in_group(const struct pl_scope_slot *scope, __u32 group,
                                             bool is_unlinked)

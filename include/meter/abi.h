@@ -172,18 +172,19 @@ struct pl_group_slot {
     __u32 latch;
     __u8 possibly_passed; /* userspace clears these to hear of the next crossing */
     __u8 certainly_passed;
-    __u8 reserved[14];
+    __u8 reserved[2];
+    __u32 fired_tenant;
+    __u64 fired_cgroup_id; /* the last killed writer's own: its container's, or one within that */
 };
 
 struct pl_tenant_slot {
     __s64 entries;
     __s64 max_entries;
     __u64 cgroup_id;
-    __u64 stopped_cgroup_id; /* the very cgroup of the last writer that the fence killed */
     __u32 cgroup_is_v1;
     __u32 summing_descriptors;
     __u32 descriptors_stamp;
-    __u32 reserved[5];
+    __u32 reserved[7];
 };
 
 #define PL_UNLINKED_FILES 32
@@ -218,7 +219,7 @@ struct pl_shared {
     __u32 observer_pid_level;
     __u32 page_shift;
     __u32 cpu_count;
-    __u32 stopped_tenant; /* the last whose writer the fence killed */
+    __u32 last_fired_group;
     __u32 reserved;
     __s64 failed_updates;
     __u64 skipped_runs; /* of vital probes, as of the present era */

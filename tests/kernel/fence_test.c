@@ -316,6 +316,15 @@ static void only_the_stopped_writers_cgroup_cannot_fork(void **state)
     assert_int_equal(site_run(site, fork_a_child, NULL), 0);
 }
 
+static void a_raised_limit_lets_that_cgroup_fork_again(void **state)
+{
+    struct site *site = *state;
+    site_arm(site, LIMIT);
+    assert_int_equal(site_run(site, write_too_much, "big"), KILLED);
+    site_fence(site, 2 * LIMIT, PL_UNLIMITED);
+    assert_int_equal(run_session(site, fork_a_child, NULL), 0);
+}
+
 static int write_close_and_write_again(void *unused)
 {
     for (int round = 0; round < SCALED(30, 4); round++) {
@@ -475,6 +484,7 @@ int main(void)
         TEST_ON(each_new_writer_is_stopped_at_its_first_block, EXT4),
         TEST_ON_BOTH(a_loop_that_starts_writers_is_stopped_with_the_first),
         TEST_ON(only_the_stopped_writers_cgroup_cannot_fork, EXT4),
+        TEST_ON(a_raised_limit_lets_that_cgroup_fork_again, EXT4),
         TEST_ON_BOTH(a_deleted_file_that_only_a_sync_holds_is_not_charged),
         TEST_ON_BOTH(an_inode_that_only_our_scan_holds_is_not_charged),
         TEST_ON_BOTH(churning_near_the_threshold_kills_nobody),

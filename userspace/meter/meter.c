@@ -276,8 +276,6 @@ void pl_tenant_free(struct pl_tenant *tenant)
         return;
     PL_METER_LOCKED(tenant->meter);
     struct pl_scope *scope;
-    if (tenant->id) /* its tasks may live on, and are no longer ours to signal */
-        PL_ONCE(tenant->meter->probes.tenants[tenant->id].cgroup_id) = 0;
     while (tenant->groups)
         pl_group_destroy(tenant->groups);
     DL_FOREACH (tenant->scopes, scope)
