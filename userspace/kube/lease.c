@@ -160,19 +160,33 @@ static void stop_contending(struct pl_lease *lease)
     pl_event_free(PL_MOVE(lease->timer));
 }
 
-void pl_lease_release(struct pl_lease *lease)
+/* It is read first, since a renewal that was cancelled may have changed its version. */
+static int give_back(struct pl_lease *lease, struct pl_error *error)
 {
+    PL_AUTO(pl_json_freep) pl_json *object = NULL;
     PL_AUTO(pl_freep) char *body = NULL;
     PL_AUTO(pl_freep) char *path = path_of(lease);
+    struct pl_kube_request request = { .path = path, .timeout_ns = TIMEOUT_NS };
+
+    int r = pl_kube_do(lease->kube, &request, &object, error);
+    if (r < 0 || !pl_json_string_is(object, "spec.holderIdentity", lease->identity))
+        return r;
+    see(lease, object);
+    if (describe(lease, "", &body) < 0)
+        return pl_fail(error, -ENOMEM, "%m");
+    request.method = "PUT";
+    request.body = body;
+    return pl_kube_do(lease->kube, &request, NULL, error);
+}
+
+void pl_lease_release(struct pl_lease *lease)
+{
     struct pl_error error;
     stop_contending(lease);
-    if (!pl_lease_is_held(lease) || describe(lease, "", &body) < 0)
+    if (!pl_lease_is_held(lease))
         return;
     lease->held_until_ns = 0;
-    struct pl_kube_request request = {
-        .method = "PUT", .path = path, .body = body, .timeout_ns = TIMEOUT_NS
-    };
-    if (pl_kube_do(lease->kube, &request, NULL, &error) < 0)
+    if (give_back(lease, &error) < 0)
         pl_info("leaving Lease %s to run out: %s", lease->name, error.text);
 }
 
