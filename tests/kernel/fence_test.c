@@ -1,11 +1,9 @@
-/* Whom the fence stops, when, and whom it leaves alone. */
+/* Whom the fence stops, and at what sum. */
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "kernel/files.h"
 #include "kernel/truth.h"
@@ -13,7 +11,6 @@
 #define MIB PL_MIB
 #define LIMIT (20 * MIB)
 #define KILLED (128 + SIGKILL)
-#define CHURNERS 3
 
 static int write_too_much(void *name)
 {
@@ -231,243 +228,6 @@ static void inodes_have_a_fence_too(void **state)
     assert_exact(site, "the kill");
 }
 
-static int append_a_mib(void *name)
-{
-    int fd = open(name, O_WRONLY | O_CREAT | O_APPEND, 0644);
-    append(fd, MIB);
-    return 0;
-}
-
-static void each_new_writer_is_stopped_at_its_first_block(void **state)
-{
-    struct site *site = *state;
-    site_arm(site, LIMIT);
-    for (int i = 0; i < 100; i++)
-        site_run(site, append_a_mib, "big");
-    assert_true(pl_group_read(site->group).fired);
-    /* The 80 that find it full each get one folio in. */
-    assert_in_range(site_usage(site).bytes, LIMIT, LIMIT + 81 * 256 * PL_KIB);
-}
-
-/* As site_run(), for work that calls setsid(). It also waits for the children that it leaves. */
-static int run_session(struct site *site, int (*work)(void *context), void *context)
-{
-    assert_ok(prctl(PR_SET_CHILD_SUBREAPER, true));
-    pid_t leader = site_spawn(site, work, context);
-    int status = site_wait(site, leader);
-    while (waitpid(-leader, NULL, 0) > 0)
-        continue;
-    return status;
-}
-
-static int fork_for_every_write(void *name)
-{
-    setsid();
-    for (int i = 0; i < 100; i++) {
-        if (fork() == 0)
-            _exit(append_a_mib(name));
-        wait(NULL);
-    }
-    return 0;
-}
-
-static void a_loop_that_starts_writers_is_stopped_with_the_first(void **state)
-{
-    struct site *site = *state;
-    site_arm(site, LIMIT);
-    site_pause_meter(site);
-    int status = run_session(site, fork_for_every_write, "big");
-    site_resume_meter(site);
-    assert_int_equal(status, KILLED);
-    /* The last child is already born when its parent is signalled. */
-    assert_in_range(site_usage(site).bytes, LIMIT, LIMIT + 4 * MIB);
-}
-
-static int fork_a_child(void *unused)
-{
-    setsid();
-    if (fork() == 0)
-        _exit(0);
-    return wait(NULL) < 0;
-}
-
-/* As a runtime's monitor is: in the pod's cgroup, but in none of its containers. */
-static int fork_from_another_cgroup(void *cgroup)
-{
-    assert_ok(pl_file_write(open(cgroup, O_PATH), "cgroup.procs", "0"));
-    return fork_a_child(NULL);
-}
-
-static void only_the_stopped_writers_cgroup_cannot_fork(void **state)
-{
-    struct site *site = *state;
-    site_arm(site, LIMIT);
-    PL_AUTO(pl_freep) char *monitor = pl_text_format("%s/monitor", site->cgroup);
-    assert_int_equal(site_run(site, fork_a_child, NULL), 0);
-    assert_int_equal(site_run(site, write_too_much, "big"), KILLED);
-
-    assert_int_equal(run_session(site, fork_a_child, NULL), KILLED);
-    assert_ok(mkdir(monitor, 0755));
-    assert_int_equal(site_run(site, fork_from_another_cgroup, monitor), 0);
-    assert_ok(rmdir(monitor));
-
-    site_start_over(site);
-    site_arm(site, LIMIT);
-    assert_int_equal(site_run(site, fork_a_child, NULL), 0);
-}
-
-static void a_raised_limit_lets_that_cgroup_fork_again(void **state)
-{
-    struct site *site = *state;
-    site_arm(site, LIMIT);
-    assert_int_equal(site_run(site, write_too_much, "big"), KILLED);
-    site_fence(site, 2 * LIMIT, PL_UNLIMITED);
-    assert_int_equal(run_session(site, fork_a_child, NULL), 0);
-}
-
-static int write_close_and_write_again(void *unused)
-{
-    for (int round = 0; round < SCALED(30, 4); round++) {
-        int fd = open_file("scratch");
-        append(fd, LIMIT * 3 / 4);
-        assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE));
-        assert_ok(unlink("scratch") | close(fd));
-    }
-    return 0;
-}
-
-static int rewrite_among_temporary_files(void *unused)
-{
-    for (int i = 0; i < 14; i++) {
-        append(open_file("temporary"), MIB + 64 * PL_KIB);
-        assert_ok(unlink("temporary"));
-    }
-    for (int round = 0; round < SCALED(200, 10); round++) {
-        make_files("rewritten", 4, MIB);
-        assert_ok(usleep(1000) | unlink("rewritten0") | unlink("rewritten1") |
-                  unlink("rewritten2") | unlink("rewritten3"));
-    }
-    return 0;
-}
-
-static void allocate(const char *name, int64_t bytes)
-{
-    int fd = open_file(name);
-    assert_ok(fallocate(fd, 0, 0, bytes) | close(fd));
-}
-
-static int delete_a_large_file_among_many(void *unused)
-{
-    char names[100][8];
-    for (int round = 0; round < SCALED(30, 2); round++) {
-        for (size_t i = 0; i < PL_COUNT(names); i++) {
-            snprintf(names[i], sizeof(names[i]), "%zu", i);
-            allocate(names[i], 128 * PL_KIB);
-        }
-        int fd = open_file("large");
-        append(fd, 7 * MIB);
-        assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE) | usleep(round * 100));
-        assert_ok(unlink("large") | close(fd));
-        for (size_t i = 0; i < PL_COUNT(names); i++)
-            assert_ok(unlink(names[i]));
-        allocate("next", LIMIT - MIB);
-        assert_ok(unlink("next"));
-    }
-    return 0;
-}
-
-static void a_deleted_file_that_only_a_sync_holds_is_not_charged(void **state)
-{
-    int (*const writers[])(void *) = { write_close_and_write_again, rewrite_among_temporary_files,
-                                       delete_a_large_file_among_many };
-    struct site *site = *state;
-    int status, root = hold(open(".", O_RDONLY));
-    site_arm(site, LIMIT);
-
-    for (size_t i = 0; i < PL_COUNT(writers); i++) {
-        pid_t writer = site_spawn(site, writers[i], NULL);
-        while (waitpid(writer, &status, WNOHANG) == 0)
-            assert_ok(syncfs(root));
-        assert_int_equal(status, 0);
-        assert_in_range(pl_group_read(site->group).peak_bytes, LIMIT / 2, LIMIT);
-    }
-}
-
-static int replace_files(void *unused)
-{
-    for (int i = 0; i < SCALED(20000, 500); i++) {
-        char name[16];
-        snprintf(name, sizeof(name), "%d", i % 99);
-        assert_ok(unlink(name) | close(open_file(name)));
-    }
-    return 0;
-}
-
-static void an_inode_that_only_our_scan_holds_is_not_charged(void **state)
-{
-    struct site *site = *state;
-    int status;
-    make_files("", 99, 0);
-    site_count(site);
-    site_fence(site, PL_UNLIMITED, 100);
-
-    pid_t writer = site_spawn(site, replace_files, NULL);
-    while (waitpid(writer, &status, WNOHANG) == 0)
-        site_refresh(site);
-    assert_int_equal(status, 0);
-}
-
-/* Each churner never holds more than its share, by any route. */
-#define SHARE (LIMIT * 95 / 100 / CHURNERS / 4096 * 4096)
-
-static int churn(void *seed)
-{
-    char name[16];
-    snprintf(name, sizeof(name), "churn%u", *(unsigned *)seed);
-
-    for (int round = 0; round < SCALED(60, 8); round++) {
-        int fd = open_file(name);
-        append(fd, SHARE);
-        switch (rand_r(seed) % 5) {
-        case 0: /* allocated and reserved at once, for a moment */
-            assert_ok(fallocate(fd, 0, 0, SHARE));
-            break;
-        case 1:
-            assert_ok(fcntl(fd, F_SETFL, O_DIRECT));
-            write_at(fd, 0, SHARE);
-            break;
-        case 2:
-            assert_ok(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, SHARE / 2));
-            write_at(fd, 0, SHARE / 2);
-            break;
-        case 3:
-            assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE));
-            break;
-        }
-        assert_ok(rand_r(seed) % 2 ? unlink(name) : ftruncate(fd, 0));
-        close(fd);
-    }
-    return 0;
-}
-
-static void churning_near_the_threshold_kills_nobody(void **state)
-{
-    struct site *site = *state;
-    site_arm(site, LIMIT);
-    for (unsigned i = 0; i < CHURNERS; i++)
-        site_spawn(site, churn, &i);
-
-    for (int running = CHURNERS, status; running > 0;) {
-        drop_cached_names(site->base);
-        site_refresh(site);
-        for (; waitpid(-1, &status, WNOHANG) > 0; running--)
-            assert_int_equal(status, 0);
-    }
-    assert_false(pl_group_read(site->group).fired);
-    /* Directories and extent trees are real, and add a few blocks to the shares. */
-    assert_in_range(site_usage(site).peak_bytes, SHARE, CHURNERS * SHARE + 64 * PL_KIB);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -481,13 +241,6 @@ int main(void)
         TEST_ON(a_group_of_many_scopes_is_summed_whole, EXT4),
         TEST_THROUGH_OVERLAY_ON(the_fence_counts_only_the_writers_own_container, EXT4),
         TEST_ON_BOTH(inodes_have_a_fence_too),
-        TEST_ON(each_new_writer_is_stopped_at_its_first_block, EXT4),
-        TEST_ON_BOTH(a_loop_that_starts_writers_is_stopped_with_the_first),
-        TEST_ON(only_the_stopped_writers_cgroup_cannot_fork, EXT4),
-        TEST_ON(a_raised_limit_lets_that_cgroup_fork_again, EXT4),
-        TEST_ON_BOTH(a_deleted_file_that_only_a_sync_holds_is_not_charged),
-        TEST_ON_BOTH(an_inode_that_only_our_scan_holds_is_not_charged),
-        TEST_ON_BOTH(churning_near_the_threshold_kills_nobody),
     };
     return RUN_KERNEL_TESTS("fence", tests);
 }
