@@ -58,8 +58,9 @@ SEC("tp_btf/sched_process_fork")
 int BPF_PROG(forked)
 {
     struct pl_group_slot *group = group_slot(PL_ONCE(globals.node.last_fired_group));
-    if (group && is_still_fired(group) && current_is_tenant(group->fired_tenant) &&
-        current_cgroup_id(group->fired_tenant) == group->fired_cgroup_id)
+    if (group && is_still_fired(group) &&
+        current_cgroup_id(group->fired_tenant) == group->fired_cgroup_id &&
+        current_is_tenant(group->fired_tenant))
         bpf_send_signal(SIGKILL);
     return 0;
 }
