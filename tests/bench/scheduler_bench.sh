@@ -10,6 +10,8 @@ use_lab
 
 readonly NODES=${NODES:-1000} PODS=${PODS:-350} PAIRS=${PAIRS:-3}
 readonly WARM_UP=50 METRICS_PORT=10359 SAMPLES=/run/lab/samples
+CHART_SHORTLIST=$(awk '$1 == "shortlist:" { print $2 }' deploy/helm/plimsoll/values.yaml)
+readonly CHART_SHORTLIST
 run_count=0
 readonly API=https://10.96.0.1 REPORTS=/apis/plimsoll.dev/v1alpha1/nodestoragereports
 
@@ -144,7 +146,7 @@ compare() {
                 sample "$stock" $((pair + 1)) "$3"
                 continue
             fi
-            start_extender --shortlist "${SHORTLIST:-50}"
+            start_extender --shortlist "${SHORTLIST:-$CHART_SHORTLIST}"
             wait_until extender_is_ready
             sample "$extended" $((pair + 1)) "$3 | .extenders = extenders" extender
             lab stop extender
